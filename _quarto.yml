@@ -1,0 +1,34 @@
+project:
+  type: website
+  output-dir: _docs
+
+format:
+  html:
+    theme: [cosmo, styles.scss]
+    toc: true
+    code-overflow: scroll
+    html-math-method:
+      method: katex
+      url: /katex/
+
+website:
+  title: saccade_nb
+  page-navigation: true
+  search: true
+  sidebar:
+    style: docked
+    collapse-level: 1
+    contents:
+      - text: Home
+        href: index.ipynb
+      - 00_tour.ipynb
+      - section: "Part 1: State spaces"
+        contents: 1_state_spaces/*
+      - section: "Part 2: Saccades"
+        contents: 2_saccades/*
+      - section: "Part 4: Training"
+        contents: 4_training/*
+      - section: Reference
+        contents: reference/*
+      - section: Toolbox
+        contents: toolbox/*

@@ -1,0 +1,21 @@
+"""Hands settings.ini's dependency lists to setuptools and puts the notebooks in the wheel."""
+
+from configparser import ConfigParser
+
+from setuptools import find_namespace_packages, setup
+
+settings = ConfigParser()
+settings.read("settings.ini", encoding="utf-8")
+lessons = find_namespace_packages("nbs")
+
+setup(
+    install_requires=settings["DEFAULT"]["requirements"].split(),
+    extras_require={"dev": settings["DEFAULT"]["dev_requirements"].split()},
+    packages=[
+        *find_namespace_packages(include=["saccade_nb", "saccade_nb.*"]),
+        "saccade_nb.lessons",
+        *(f"saccade_nb.lessons.{folder}" for folder in lessons),
+    ],
+    package_dir={"saccade_nb": "saccade_nb", "saccade_nb.lessons": "nbs"},
+    package_data={"": ["*.ipynb"]},
+)

@@ -1,0 +1,47 @@
+import json
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+
+ROOT = Path(__file__).parent.parent
+GOLDEN = ROOT / "tests" / "golden"
+LAYOUTS = json.loads((GOLDEN / "layouts.json").read_text())
+# Recipe overrides for a run of a second or so.
+QUICK = {
+    "epochs": 2,
+    "batch_size": 8,
+    "model_args": {"dim": 32, "depth": 1},
+    "task": {"size": 20, "steps": 8, "train_steps": 8},
+}
+
+
+def close(actual, expected, tolerance=1e-4):
+    """Equal to within `tolerance` of the largest expected magnitude."""
+    expected = expected.detach().double()
+    limit = tolerance * expected.abs().max().item() + 1e-12
+    torch.testing.assert_close(actual.detach().double(), expected, rtol=0, atol=limit)
+
+
+def golden(name):
+    """A golden file's tensors and its constructor arguments."""
+    with safe_open(GOLDEN / f"{name}.safetensors", "pt") as file:
+        tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        return tensors, json.loads(file.metadata()["config"])
+
+
+def weights_of(tensors):
+    return {k: v for k, v in tensors.items() if not k.startswith(("input.", "expected."))}
+
+
+def layout_shapes(name):
+    return {
+        key.format(i=i): tuple(entry["shape"])
+        for key, entry in LAYOUTS[name]["tensors"].items()
+        for i in range(entry["count"])
+    }
+
+
+def same_weights(one, other):
+    ours, theirs = one.state_dict(), other.state_dict()
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[k], theirs[k]) for k in ours)

@@ -1,0 +1,68 @@
+import datetime
+
+import huggingface_hub
+import torch
+from PIL import Image
+
+from saccade_nb import predict, sample_picture
+from saccade_nb.explore import explore_paths, watch
+
+
+def upload(widget, name, content):
+    file = {"name": name, "type": "", "size": len(content), "content": memoryview(content)}
+    widget.upload.value = [file | {"last_modified": datetime.datetime.now(datetime.UTC)}]
+
+
+def changes(widget, control, value):
+    before, control.value = bytes(widget.picture.value), value
+    return bytes(widget.picture.value) != before
+
+
+def test_the_path_explorer_follows_its_controls():
+    widget = explore_paths()
+    for name, value in [("path", "hilbert"), ("step", 7), ("size", 64)]:
+        assert changes(widget, widget.controls[name], value)
+    assert widget.controls["step"].max == 3 * 4
+
+
+def test_the_watcher_follows_its_controls():
+    widget = watch()
+    assert widget.result.label == "Sneaker" and "Ankle boot" in widget.classes.value
+    assert changes(widget, widget.slider, 30)
+    assert changes(widget, widget.menus["path"], "raster")
+    assert changes(widget, widget.menus["picture"], "bag")
+
+
+def test_the_watcher_takes_uploads_and_survives_bad_ones():
+    widget = watch()
+    upload(widget, "mine.png", sample_picture("bag").read_bytes())
+    assert (widget.menus["picture"].value, widget.result.label) == ("mine.png", "Bag")
+    upload(widget, "<b>notes.txt", b"words")
+    assert "&lt;b&gt;notes.txt" in widget.message.value and "not an image" in widget.message.value
+    assert widget.menus["picture"].value == "mine.png" and changes(widget, widget.slider, 2)
+
+
+def test_the_watcher_switches_models_and_goes_back_when_offline(eye, monkeypatch):
+    def offline(*_):
+        raise OSError("no route")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    eye.class_names = ["<script>", r"$\nonsense$", "猫"]
+    widget = watch(sample_picture("bag"), eye)
+    assert "&lt;script&gt;" in widget.classes.value and widget.slider.max == 20
+    widget.menus["model"].value = "mambaeye_micro.fashion"
+    assert widget.result.label == "Bag" and "Sandal" in widget.classes.value
+    widget.slider.value = 64
+    widget.menus["model"].value = "mambaeye_tiny.in1k"
+    assert "could not download" in widget.message.value
+    assert widget.menus["model"].value == "mambaeye_micro.fashion"
+    widget.menus["model"].value = "your model"
+    assert widget.slider.value == 20 and widget.message.value == ""
+
+
+def test_a_gif_has_a_frame_for_each_early_glimpse(eye, tmp_path):
+    eye.class_names = [r"$\nonsense$", "x" * 200, "<"]
+    for steps in [1, 5]:
+        file = predict(eye, torch.rand(3, 30, 40), steps=steps).save_gif(tmp_path / "a.gif")
+        with Image.open(file) as gif:
+            assert gif.n_frames == steps
