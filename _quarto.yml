@@ -26,6 +26,8 @@ website:
         contents: 1_state_spaces/*
       - section: "Part 2: Saccades"
         contents: 2_saccades/*
+      - section: "Part 3: Frequencies"
+        contents: 3_frequencies/*
       - section: "Part 4: Training"
         contents: 4_training/*
       - section: Reference

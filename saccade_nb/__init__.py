@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
     from .datasets import load_dataset
+    from .cost import count_macs
     from .eye import glimpse, scan_path
     from .images import load_image, sample_picture
     from .inference import predict
@@ -19,10 +20,11 @@ if _TYPE_CHECKING:
 __all__ = [
     "load_image", "sample_picture", "load_dataset", "scan_path", "glimpse",
     "create_model", "load_model", "save_model", "list_models", "predict", "Prediction",
-    "Recipe", "train", "Run", "evaluate", "Report",
+    "count_macs", "Recipe", "train", "Run", "evaluate", "Report",
 ]
 
 _HOMES = {
+    "cost": ["count_macs"],
     "datasets": ["load_dataset"],
     "eye": ["glimpse", "scan_path"],
     "images": ["load_image", "sample_picture"],
@@ -36,7 +38,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name in ("ssm", "eye", "training", "explore"):
+    if name in ("ssm", "eye", "frequency", "training", "explore"):
         return _import_module(f".{name}", __name__)
     for module, names in _HOMES.items():
         if name in names:

@@ -55,6 +55,8 @@ def _predict(args: argparse.Namespace) -> int:
             failed += 1
             continue
         result: Any = predict(model, pixels, stop_at=args.stop_at, **_reading(args))
+        if args.gif and not hasattr(result, "save_gif"):
+            raise ValueError(f"--gif needs a model that takes glimpses, not {model.architecture}")
         if args.json:
             print(
                 json.dumps({"image": image, "label": result.label, "confidence": result.confidence})
@@ -149,7 +151,9 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     train = command("train", _train, "train a model")
-    train.add_argument("recipe", metavar="RECIPE", help="a recipe's name, or a TOML file")
+    train.add_argument(
+        "recipe", metavar="RECIPE", help="a recipe's or architecture's name, or a file"
+    )
     train.add_argument(
         "overrides",
         nargs="*",

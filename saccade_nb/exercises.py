@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+
+from .exercise_cases import CASES, Case
 
 # %% ../nbs/toolbox/exercises.ipynb #b477b30d
 def _error(actual: Any, expected: Any) -> float:
@@ -28,218 +29,7 @@ def agree(actual: Any, expected: Any, tolerance: float = 1e-5) -> None:
     print(f"they agree: relative error {error:.1e}")
 
 # %% ../nbs/toolbox/exercises.ipynb #7303bc48
-_Case = tuple[tuple[Any, ...], Any]
-
-
-def _between(low: int, high: int) -> int:
-    return int(torch.randint(low, high + 1, ()))
-
-
-def _states(a: Tensor, u: Tensor) -> Tensor:
-    """Every h_t = a_t h_(t-1) + u_t, from h = 0."""
-    h = torch.zeros_like(u[0])
-    return torch.stack([h := a_t * h + u_t for a_t, u_t in zip(a, u)])
-
-# %% ../nbs/toolbox/exercises.ipynb #0d603686
-def _half_life() -> _Case:
-    steps, dt = 1 + 50 * torch.rand(()), 0.01 + torch.rand(())
-    return (dt, torch.log(0.5 ** (1 / steps)) / dt), steps
-
-
-def _diagonal_kernel() -> _Case:
-    (a, b, c), length = torch.rand(3, _between(2, 4)), _between(3, 6)
-    kick = torch.eye(length)[0]
-    return (a, b, c, length), _states(a.expand(length, -1), kick[:, None] * b) @ c
-
-
-def _latch_steps() -> _Case:
-    marked = torch.rand(_between(4, 8)) < 0.4
-    return (marked,), marked * 20.0
-
-
-def _gate() -> _Case:
-    z = 2 * torch.randn(4)
-    return (z,), 1 - torch.exp(-torch.nn.functional.softplus(z))
-
-
-def _total_effect() -> _Case:
-    a, u = torch.rand(2, 2 ** _between(1, 3))
-    return (a, u), torch.stack([a.prod(), _states(a, u)[-1]])
-
-
-def _restarting_sum() -> _Case:
-    x, restart = torch.randint(1, 9, (7,)).float(), torch.rand(7) < 0.4
-    return (x, restart), _states(1 - restart.float(), x)
-
-
-def _last_state() -> _Case:
-    log_a, u = -torch.rand(5), torch.randn(5)
-    return (log_a, u), _states(log_a.exp(), u)[-1]
-
-
-def _scores_in_chunks() -> _Case:
-    time, size = _between(5, 40), _between(2, 8)
-    chunk = torch.arange(time) // size
-    return (time, size), (chunk[:, None] == chunk).tril().sum()
-
-
-def _inverse_softplus() -> _Case:
-    bias = torch.randn(4) * torch.tensor([1, 1, 2, 2]) + torch.tensor([-3, 0, 5, 150])
-    return (torch.nn.functional.softplus(bias),), bias
-
-
-def _shift_kernel() -> _Case:
-    width = _between(2, 5)
-    delay = _between(0, width - 1)
-    return (width, delay), torch.eye(width).flip(0)[delay]
-
-
-def _state_size() -> _Case:
-    from saccade_nb.ssm import Mamba2
-
-    d_model, d_state = 8 * _between(1, 4), _between(2, 9)
-    _, state = Mamba2(d_model, d_state, headdim=8).step(torch.zeros(1, 1, d_model))
-    return (d_model, d_state), sum(part.numel() for part in state)
-
-
-def _rms_norm() -> _Case:
-    x, weight = torch.randn(2, 3) + 1, torch.randn(3)
-    return (x, weight), torch.rms_norm(x, [3], weight, 1e-5)
-
-# %% ../nbs/toolbox/exercises.ipynb #039de894
-def _bottom_up_snake() -> _Case:
-    rows, cols = _between(2, 4), _between(2, 4)
-    lines = [[(r, c) for c in range(cols)] for r in reversed(range(rows))]
-    cells = [cell for i, line in enumerate(lines) for cell in (line[::-1] if i % 2 else line)]
-    return (rows, cols), cells
-
-
-def _distance_travelled() -> _Case:
-    moves = torch.randint(-9, 10, (4, 2))
-    start = torch.randint(40, 60, (1, 2))
-    return (torch.cat([start, moves]).cumsum(0),), sum(math.hypot(*m) for m in moves.tolist())
-
-
-def _positions_from_moves() -> _Case:
-    positions = torch.randint(0, 30, (4, 2))
-    return (positions[0], positions.diff(dim=0, prepend=positions[:1])), positions
-
-
-def _chance_seen() -> _Case:
-    side, patch, steps = _between(6, 12), _between(2, 3), _between(2, 30)
-    places = torch.arange(side - patch + 1)
-    hit = ((places <= side // 2) & (side // 2 < places + patch)).double().mean() ** 2
-    return (side, patch, steps), sum(hit * (1 - hit) ** t for t in range(steps))
-
-
-def _outside_the_stack() -> _Case:
-    from saccade_nb.eye import MambaEye
-
-    patch, move_dim, classes = _between(2, 8), 4 * _between(1, 8), _between(2, 20)
-    eye = MambaEye(classes, dim=32, depth=1, patch_size=patch, move_dim=move_dim)
-    ends = [*eye.init_fc.parameters(), *eye.classification_head.parameters()]
-    return (patch, move_dim, 32, classes), sum(p.numel() for p in ends)
-
-
-def _settles_at() -> _Case:
-    history = torch.randn(_between(4, 7), 3).cumsum(0).softmax(-1)
-    best = history.argmax(-1).tolist()
-    return (history,), next(t + 1 for t in range(len(best)) if len(set(best[t:])) == 1)
-
-
-def _first_confident() -> _Case:
-    history = (1.5 * torch.randn(6, 3)).softmax(-1)
-    sure = [t + 1 for t, probs in enumerate(history) if max(probs) >= 0.8]
-    return (history, 0.8), min(sure, default=6)
-
-
-def _original_box() -> _Case:
-    resized, scale, position = (
-        torch.randint(20, 40, (2,)),
-        torch.randint(1, 6, (2,)),
-        torch.randint(9, (2,)),
-    )
-    return (position, 8, resized, resized * scale), torch.cat([position * scale, 8 * scale])
-
-
-def _mind_changes() -> _Case:
-    history = torch.randn(6, 3).softmax(-1)
-    return (history,), len(history.argmax(-1).unique_consecutive()) - 1
-
-
-def _warm_up() -> _Case:
-    steps, ramp = _between(5, 9), _between(2, 4)
-    return (steps, ramp), torch.cat([torch.linspace(0, 1, ramp + 1)[1:], torch.ones(steps - ramp)])
-
-
-def _margin_of_error() -> _Case:
-    images = _between(50, 5000)
-    right = (torch.arange(images) < _between(10, images - 10)).double()
-    return (float(right.mean()), images), 1.96 * right.std(correction=0) / images**0.5
-
-
-def _majority_accuracy() -> _Case:
-    labels = torch.randint(3, (9,))
-    return (labels,), (labels == labels.mode().values).float().mean()
-
-
-def _count_updates() -> _Case:
-    images, size, epochs = _between(20, 99), _between(4, 16), _between(2, 5)
-    return (images, size, epochs), sum(1 for _ in range(epochs) for _ in range(0, images, size))
-
-
-def _loss_floor() -> _Case:
-    ratio, classes = torch.rand(()), _between(2, 10)
-    label = torch.tensor(0)
-    target = (1 - ratio) / classes + ratio * torch.eye(classes)[0]
-    floor = torch.nn.functional.cross_entropy(target.log(), label, label_smoothing=float(1 - ratio))
-    return (float(ratio), classes), floor
-
-
-def _logit_gradient() -> _Case:
-    logits, ratio, label = torch.randn(4, requires_grad=True), float(torch.rand(())), _between(0, 3)
-    torch.nn.functional.cross_entropy(
-        logits, torch.tensor(label), label_smoothing=1 - ratio
-    ).backward()
-    return (logits.detach(), label, ratio), logits.grad
-
-
-def _clip() -> _Case:
-    weight = torch.zeros(3, requires_grad=True)
-    gradient = torch.randn(3) * 0.8
-    weight.grad = gradient.clone()
-    torch.nn.utils.clip_grad_norm_(weight, 1.0)
-    return (gradient, 1.0), weight.grad
-
-
-def _accuracy_by_step() -> _Case:
-    logits, labels = torch.randn(4, 3, 2), torch.randint(2, (4,))
-    right = [[float(step.argmax() == y) for step in steps] for steps, y in zip(logits, labels)]
-    return (logits, labels), torch.tensor(right).mean(0)
-
-
-def _recall_by_class() -> _Case:
-    labels = torch.cat([torch.arange(3), torch.randint(3, (6,))])
-    guesses = torch.randint(3, (9,))
-    return (guesses, labels, 3), [
-        float((guesses[labels == k] == k).float().mean()) for k in range(3)
-    ]
-
-# %% ../nbs/toolbox/exercises.ipynb #cfdf2ed7
-_CASES: dict[str, Callable[[], _Case]] = {
-    case.__name__[1:]: case
-    for case in [
-        _half_life, _diagonal_kernel, _latch_steps, _gate, _total_effect, _restarting_sum,
-        _last_state, _scores_in_chunks, _inverse_softplus, _shift_kernel, _state_size, _rms_norm,
-        _bottom_up_snake, _distance_travelled, _positions_from_moves, _chance_seen,
-        _outside_the_stack, _settles_at, _first_confident, _loss_floor, _logit_gradient,
-        _majority_accuracy, _count_updates, _original_box, _mind_changes, _warm_up,
-        _margin_of_error, _clip, _accuracy_by_step, _recall_by_class,
-    ]
-}  # fmt: skip
-
-# %% ../nbs/toolbox/exercises.ipynb #5d8e3589
-def _verdict(answer: Callable[..., Any], case: Callable[[], _Case]) -> str:
+def _verdict(answer: Callable[..., Any], case: Callable[[], Case]) -> str:
     for _ in range(20):
         arguments, expected = case()
         call = f"{answer.__name__}({', '.join(map(repr, arguments))})"
@@ -256,8 +46,8 @@ def _verdict(answer: Callable[..., Any], case: Callable[[], _Case]) -> str:
 
 def check(answer: Callable[..., Any]) -> None:
     """Try your solution to an exercise, and show the first case that it gets wrong."""
-    if answer.__name__ not in _CASES:
+    if answer.__name__ not in CASES:
         raise ValueError(f"no exercise is called {answer.__name__!r}: keep the stub's name")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        print(_verdict(answer, _CASES[answer.__name__]))
+        print(_verdict(answer, CASES[answer.__name__]))

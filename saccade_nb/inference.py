@@ -30,13 +30,15 @@ def predict(
     """Classify one picture. `model` is a model or anything that `load_model` takes.
 
     `path` is the scan path, `steps` the number of glimpses, and `size` the longer side to resize
-    to, or `"native"`. None means the model's own default. With `stop_at`, the model stops at the
-    first glimpse after which it gives one class that much probability. It runs on `device`, or
-    else where it is; the result is on the CPU.
+    to, or `"native"`. None means the model's own default. Models that read a picture whole
+    take only `size`, and by default see its central square.
+
+    With `stop_at`, a glimpse model stops once it gives one class that much probability.
+    The model runs on `device`, or else where it is; the result is on the CPU.
     """
     if stop_at is not None:
         check_range("stop_at", stop_at, 0, 1)
     image, model = read_pixels(source), as_model(model)
-    task = model.task.changed(path=path, steps=steps, size=size)
+    task = model.task.reading(path=path, steps=steps, size=size)
     with borrowed(model, device):
         return task.predict(model, image, seed, stop_at)

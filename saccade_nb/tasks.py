@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .settings import check_keys, check_types
+from .settings import check_keys, check_range, check_types
 
 # %% ../nbs/toolbox/tasks.ipynb #dabe267e
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +45,12 @@ class Prediction:
     def __repr__(self) -> str:
         return f"<{self.label}: {self.confidence:.0%}>"
 
+    def _repr_png_(self) -> bytes:
+        from saccade_nb.explore.figures import to_png
+        from saccade_nb.explore.predictions import draw_verdict
+
+        return to_png(draw_verdict(self))
+
 # %% ../nbs/toolbox/tasks.ipynb #33c8b807
 Batch = dict[str, Tensor]
 
@@ -57,9 +63,16 @@ class Task(ABC):
         check_types(self)
 
     def changed(self, **settings: Any) -> Self:
-        """A copy with other settings. None leaves a setting as it is."""
+        """A copy with other settings."""
         check_keys(settings, vars(self), "task setting")
-        return replace(self, **{k: v for k, v in settings.items() if v is not None})
+        return replace(self, **settings)
+
+    def reading(self, **options: Any) -> Self:
+        """A copy with the options of `predict` or `evaluate`, of which None means no change."""
+        given = {name: value for name, value in options.items() if value is not None}
+        if foreign := [name for name in given if name not in vars(self)]:
+            raise ValueError(f"{foreign[0]} does not apply to this model, which takes no glimpses")
+        return self.changed(**given)
 
     @abstractmethod
     def example(self, model: Any, image: Tensor, rng: np.random.Generator, training: bool) -> Batch:
@@ -81,14 +94,26 @@ class Task(ABC):
 class Model(nn.Module):
     """A network with a `task`, `class_ids` and `class_names`."""
 
-    def __init__(self, architecture: str, task: Task, num_classes: int, **arguments: Any) -> None:
+    def __init__(self, architecture: str, task: Task, arguments: dict[str, Any]) -> None:
+        """`arguments` is the `locals()` of a subclass's `__init__`, taken at its start."""
         super().__init__()
-        if num_classes < 1:
-            raise ValueError(f"num_classes is {num_classes}, but must be at least 1")
         self.architecture, self.task = architecture, task
-        self.arguments = {"num_classes": num_classes, **arguments}
-        self.class_ids = [str(i) for i in range(num_classes)]
+        self.arguments: dict[str, Any] = {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in arguments.items()
+            if name not in ("self", "__class__")
+        }
+        for name, value in self.arguments.items():
+            if type(value) is int and not name.endswith(("_rate", "seed")):
+                check_range(name, value, 1)
+        self.class_ids = [str(i) for i in range(self.arguments["num_classes"])]
         self.class_names = list(self.class_ids)
+
+    def set_grad_checkpointing(self, enable: bool = True) -> None:
+        """Save memory in training by running each block again during the backward pass."""
+        for module in self.modules():
+            if "grad_checkpointing" in vars(module):
+                vars(module)["grad_checkpointing"] = enable
 
     @property
     def device(self) -> torch.device:

@@ -34,7 +34,7 @@ def verdict(function):
 
 
 def test_every_checker_has_an_exercise():
-    assert set(SOLUTIONS) == set(exercises._CASES)
+    assert set(SOLUTIONS) == set(exercises.CASES)
 
 
 @pytest.mark.parametrize("exercise", SOLUTIONS)
@@ -81,7 +81,7 @@ def test_the_api_page_has_every_public_name():
         for c in NOTEBOOKS["reference/api.ipynb"]
         for o in c.get("outputs", [])
     )
-    for package in ["", ".ssm", ".eye", ".training", ".explore"]:
+    for package in ["", ".ssm", ".eye", ".frequency", ".training", ".explore"]:
         module = importlib.import_module(f"saccade_nb{package}")
         for name in module.__all__:
             assert getattr(module, name) is not None and f"`{name}`" in page

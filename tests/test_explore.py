@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 from saccade_nb import predict, sample_picture
-from saccade_nb.explore import explore_paths, watch
+from saccade_nb.explore import explore_bands, explore_paths, watch
 
 
 def upload(widget, name, content):
@@ -66,3 +66,10 @@ def test_a_gif_has_a_frame_for_each_early_glimpse(eye, tmp_path):
         file = predict(eye, torch.rand(3, 30, 40), steps=steps).save_gif(tmp_path / "a.gif")
         with Image.open(file) as gif:
             assert gif.n_frames == steps
+
+
+def test_the_band_explorer_follows_its_controls():
+    widget = explore_bands(torch.rand(3, 5, 40))
+    for name, value in [("picture", "coffee"), ("cut", 1.0), ("bands", 8)]:
+        assert changes(widget, widget.controls[name], value)
+    assert widget.controls["cut"].value == 2 / 128

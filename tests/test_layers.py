@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from saccade_nb import Recipe, create_model, list_models
-from saccade_nb.ssm import Mamba, Mamba2, Stack, use_backend
+from saccade_nb.ssm import Mamba, Mamba2, use_backend
+from saccade_nb.ssm.stack import Stack
 from saccade_nb.training.loop import make_optimizers
 
 LAYERS = {"mamba": partial(Mamba, 16, 4), "mamba2": partial(Mamba2, 16, 4, headdim=8, chunk_size=8)}
@@ -70,13 +71,16 @@ def test_mistakes_are_named():
 
 
 def dt_biases(model):
-    return [p for name, p in model.named_parameters() if name.endswith(("dt_bias", "dt_proj.bias"))]
+    return [
+        p
+        for name, p in model.named_parameters()
+        if name.endswith(("dt_bias", "dt_proj.bias", "dt_proj_b.bias"))
+    ]
 
 
-@pytest.mark.parametrize("name", [*list_models(), "a stack of Mambas"])
+@pytest.mark.parametrize("name", [name for name in list_models() if not name.startswith("causal")])
 def test_finished_models_keep_their_step_sizes(name):
-    model = create_model(name) if name in list_models() else Stack(16, 3, LAYERS["mamba"])
-    steps = F.softplus(torch.cat(dt_biases(model)))
+    steps = F.softplus(torch.cat(dt_biases(create_model(name))))
     assert 0.00099 < steps.min() < 0.01 < steps.max() < 0.1001
 
 
@@ -87,7 +91,7 @@ def test_upstream_initialisation():
     assert 1 <= two.A_log.exp().min() < 2 and 15 < two.A_log.exp().max() <= 16
     assert (one.D == 1).all() and (two.D == 1).all()
     deep = Stack(64, 16, partial(Mamba, 64)).layers[0].mixer
-    assert deep.out_proj.weight.std() / one.out_proj.weight.std() == pytest.approx(0.25, rel=0.05)
+    close(deep.out_proj.weight.std(), one.out_proj.weight.std() / 4, 0.05)
 
 
 @every_layer

@@ -6,6 +6,8 @@ from helpers import GOLDEN, LAYOUTS, close, golden, layout_shapes, weights_of
 
 from saccade_nb import create_model, glimpse, load_model
 from saccade_nb.eye import plain_loss, scheduled_loss
+from saccade_nb.frequency import band_images
+from saccade_nb.frequency.task import normalise
 from saccade_nb.ssm import Mamba, Mamba2, use_backend
 
 BACKENDS = ["reference", "torch"]
@@ -63,3 +65,51 @@ def test_full_sizes_have_the_published_layout(name):
     model = create_model(name)
     assert {k: tuple(v.shape) for k, v in model.state_dict().items()} == layout_shapes(name)
     assert sum(p.numel() for p in model.parameters()) == LAYOUTS[name]["parameters"]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", ["globalmamba_plain", "globalmamba_plain_bidirectional"])
+def test_plain_globalmamba(name, backend):
+    data, hidden = golden(name)[0], []
+    model, images = load_model(GOLDEN / f"{name}.safetensors"), normalise(data["input.image"])[None]
+    model.stack.layers[-1].register_forward_hook(lambda block, args, out: hidden.append(out))
+    with use_backend(backend):
+        close(model(images)[0], data["expected.logits"])
+    close(model.embed(images)[0], data["expected.sequence"])
+    close(hidden[0][0], data["expected.hidden"])
+
+
+def test_band_images():
+    data, _ = golden("globalmamba_plain")
+    bands = torch.stack(band_images(normalise(data["input.image"])))
+    close(bands[..., ::7, ::7], data["expected.band_images_strided"])
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_vmamba(backend):
+    data, model = golden("vmamba")[0], load_model(GOLDEN / "vmamba.safetensors")
+    with use_backend(backend):
+        close(model(data["input.x"]), data["expected.logits"])
+        for stage, features in enumerate(model.feature_maps(data["input.x"])):
+            close(features, data[f"expected.stage.{stage}"])
+    close(model.stem(data["input.x"]), data["expected.stem"])
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [
+        *(
+            (f"globalmamba_plain_{s}", f"globalmamba_plain_{s}_bidirectional")
+            for s in ["mini", "tiny"]
+        ),
+        *(
+            (f"{f}_{s}", f"vmamba_{s}")
+            for f in ["globalmamba", "vmamba"]
+            for s in ["tiny", "small", "base"]
+        ),
+    ],
+)
+def test_published_parameter_counts(name, layout):
+    with torch.device("meta"):
+        model = create_model(name)
+    assert sum(p.numel() for p in model.parameters()) == LAYOUTS[layout]["parameters"]

@@ -40,8 +40,8 @@ def test_the_seed_decides_the_run_and_the_workers_do_not(photos):
 @pytest.mark.parametrize(
     "change",
     [
-        {"task.loss_kind": "plain"}, {"task.flip": 0}, {"task.max_scale": 2}, {"task.path": "golden"},
-        {"clip": 0.01}, {"optimizer": "muon"},
+        {"task.loss_kind": "plain"}, {"task.flip": 0}, {"task.max_scale": 2},
+        {"task.path": "golden"}, {"clip": 0.01}, {"optimizer": "muon"},
         {"warmup": 0.5}, {"weight_decay": 0}, {"backend": "reference"},
     ],
     ids=str,

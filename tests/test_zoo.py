@@ -101,7 +101,7 @@ class NotAWeight:
     [
         (lambda w: w | {"extra": torch.zeros(1)}, "stray key 'extra'"),
         (lambda w: {k: v for k, v in w.items() if "0.mixer.A_log" not in k}, "lacks .*A_log"),
-        (lambda w: {"fc.weight": torch.zeros(1)}, "not a .*checkpoint"),
+        (lambda w: {"fc.weight": torch.zeros(1)}, "not an upstream"),
         (lambda w: {"model": w, "args": NotAWeight()}, "never unpickled"),
         (lambda w: [1, 2], "holds a list"),
     ],
@@ -150,3 +150,40 @@ def test_the_shipped_model_is_listed_and_at_most_3_mb():
     assert "mambaeye_micro.fashion" in list_models(pretrained=True)
     files = (DATA / "models" / "mambaeye_micro.fashion").iterdir()
     assert sum(file.stat().st_size for file in files) <= 3e6
+
+
+@pytest.mark.parametrize(
+    ("layout", "rows", "architecture"),
+    [
+        ("globalmamba_plain_mini", 257, "globalmamba_plain_mini"),
+        ("globalmamba_plain_tiny_bidirectional", 256, "globalmamba_plain_tiny"),
+        ("globalmamba_plain_mini_bidirectional", 197, "vim_tiny"),
+        ("vmamba_small", None, "vmamba_small"),
+    ],
+)
+def test_the_family_is_worked_out_from_a_full_size_layout(layout, rows, architecture, tmp_path):
+    weights = {name: torch.zeros(shape) for name, shape in layout_shapes(layout).items()}
+    if rows:
+        weights["pos_embed"] = torch.zeros(1, rows, weights["pos_embed"].shape[2])
+    torch.save({"model": weights}, tmp_path / "w.pth")
+    model = load_model(tmp_path / "w.pth")
+    assert (model.architecture, model.class_names[0]) == (architecture, "tench")
+    assert model.arguments.get("bidirectional", False) == layout.endswith("bidirectional")
+
+
+def test_overrides_settle_an_unusual_position_table(tmp_path):
+    weights = weights_of(golden("globalmamba_plain")[0])
+    save_file(weights | {"pos_embed": torch.zeros(1, 246, 32)}, tmp_path / "w.safetensors")
+    with pytest.raises(ValueError, match=r"246 position rows.*give bands"):
+        load_model(tmp_path / "w.safetensors")
+    assert load_model(tmp_path / "w.safetensors", bands=2).grids == ((7, 7), (14, 14))
+
+
+def test_vmambas_single_file_names_and_more_bands(tmp_path):
+    weights = weights_of(golden("vmamba")[0])
+    for name in [name for name in weights if name.endswith("_weight")]:
+        weights[name.replace("_weight", ".weight")] = weights.pop(name).flatten(0, 1)
+    save_file(weights, tmp_path / "w.safetensors")
+    model = load_model(tmp_path / "w.safetensors", bands=3)
+    assert model.architecture == "globalmamba_tiny" and len(model.factors) == 3
+    assert same_weights(model, load_model(ROOT / "tests" / "golden" / "vmamba.safetensors"))

@@ -52,7 +52,7 @@ def themed() -> Iterator[None]:
 def show_image(ax: Axes, image: Tensor, title: str = "") -> None:
     """Draw a (3, H, W) picture so that pixel (row, col) covers [row, row + 1) x [col, col + 1)."""
     _, height, width = image.shape
-    ax.imshow(image.permute(1, 2, 0), extent=(0, width, height, 0))
+    ax.imshow(image.detach().permute(1, 2, 0).numpy(), extent=(0, width, height, 0))
     ax.set(xlim=(0, width), ylim=(height, 0))
     ax.set_title(title, parse_math=False)
     ax.set_axis_off()

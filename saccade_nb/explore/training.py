@@ -48,7 +48,7 @@ def draw_confusion(confusion: Tensor, names: Sequence[str], title: str) -> Figur
     counts, labels = confusion[keep][:, keep], [names[i][:20] for i in keep.tolist()]
     figure = Figure(figsize=(5.8, 5))
     ax = figure.subplots()
-    ax.imshow(counts, cmap="Blues", vmin=0)
+    ax.imshow(counts.numpy(), cmap="Blues", vmin=0)
     for row, col in counts.nonzero().tolist():
         colour = "white" if counts[row, col] > counts.max() / 2 else "black"
         ax.text(

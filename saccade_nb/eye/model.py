@@ -13,9 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from .task import GlimpseTask
-from ..settings import check_range
 from ..ssm.layers import LayerState, Mamba2
-from ..ssm.stack import Stack
+from ..ssm.stack import Stack, rising_rates
 from ..tasks import Model
 
 # %% ../../nbs/2_saccades/03_mambaeye.ipynb #9b16e6d2
@@ -33,25 +32,15 @@ class MambaEye(Model):
         headdim: int = 64,
         patch_size: int = 16,
         move_dim: int = 512,
+        drop_path_rate: float = 0.0,
     ) -> None:
-        check_range("dim", dim, 1)
-        check_range("patch_size", patch_size, 1)
+        super().__init__("mambaeye_tiny", GlimpseTask(), locals())
         if move_dim < 4 or move_dim % 4:
             raise ValueError(f"move_dim is {move_dim}, but must be a positive multiple of 4")
-        layer = {"d_state": d_state, "d_conv": d_conv, "expand": expand, "headdim": headdim}
-        super().__init__(
-            "mambaeye_tiny",
-            GlimpseTask(),
-            num_classes,
-            dim=dim,
-            depth=depth,
-            **layer,
-            patch_size=patch_size,
-            move_dim=move_dim,
-        )
+        layer = partial(Mamba2, dim, d_state, d_conv, expand, headdim)
         self.patch_size, self.move_dim = patch_size, move_dim
         self.init_fc = nn.Sequential(nn.Linear(3 * patch_size**2 + move_dim, dim), nn.SiLU())
-        self.mamba2_net = Stack(dim, depth, lambda: Mamba2(dim, **layer))
+        self.mamba2_net = Stack(dim, depth, layer, rising_rates(drop_path_rate, depth))
         self.classification_head = nn.Sequential(nn.Linear(dim, num_classes))
 
     def _embed(self, patches: Tensor, moves: Tensor) -> Tensor:

@@ -33,9 +33,9 @@ def selective_scan_parallel(
     x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, state: Tensor
 ) -> tuple[Tensor, Tensor]:
     """`selective_scan_loop` in log2(time) rounds. It builds (batch, time, channels, n) tensors."""
-    a, u = associative_scan(torch.exp(dt[..., None] * A), (dt * x)[..., None] * B[:, :, None])
+    a, u = associative_scan(torch.exp(dt[..., None] * A), (dt * x)[..., None] * B[..., None, :])
     states = a * state[:, None] + u
-    return (states * C[:, :, None]).sum(-1), states[:, -1].clone()
+    return (states * C[..., None, :]).sum(-1), states[:, -1].clone()
 
 # %% ../../nbs/1_state_spaces/03_parallel_scan.ipynb #05e7e98b
 Scan = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]

@@ -17,6 +17,6 @@ def selective_scan_loop(
     y = []
     for x_t, dt_t, B_t, C_t in zip(x.unbind(1), dt.unbind(1), B.unbind(1), C.unbind(1)):
         decay = torch.exp(dt_t[..., None] * A)  # (batch, channels, n)
-        state = decay * state + (dt_t * x_t)[..., None] * B_t[:, None]
-        y.append((state * C_t[:, None]).sum(-1))
+        state = decay * state + (dt_t * x_t)[..., None] * B_t[..., None, :]
+        y.append((state * C_t[..., None, :]).sum(-1))
     return torch.stack(y, dim=1), state

@@ -92,6 +92,6 @@ def evaluate(
     check_range("batch_size", batch_size, 1)
     check_range("seed", seed, 0)
     model, test = as_model(model), load_dataset(data, "test")
-    task = model.task.changed(path=path, steps=steps, size=size)
+    task = model.task.reading(path=path, steps=steps, size=size)
     with borrowed(model, device):
         return measure(model, task, test, seed, batch_size, progress)

@@ -27,7 +27,9 @@ from .recipes import Recipe
 
 # %% ../../nbs/4_training/01_first_model.ipynb #8a936cde
 def decays(name: str, weight: nn.Parameter) -> bool:
-    return weight.ndim >= 2 and not name.endswith("_log")
+    return weight.ndim >= 2 and not name.endswith(
+        ("_log", "pos_embed", "cls_token", "position_bias")
+    )
 
 # %% ../../nbs/4_training/01_first_model.ipynb #1f78591f
 def make_optimizers(model: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
@@ -105,6 +107,7 @@ def fit(
 ) -> Run:
     """Train `run.model` in place on `data`, and fill in the run's losses and metrics."""
     recipe, task, accelerator = run.recipe, run.model.task, Accelerator()
+    run.model.set_grad_checkpointing(recipe.grad_checkpointing)
     examples = Examples(run.model, task, data, recipe.seed, epoch=0)
     optimizers = make_optimizers(run.model.to(accelerator.device), recipe)
     loader = batches(examples, recipe.batch_size, recipe.workers)

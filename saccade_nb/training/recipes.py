@@ -16,6 +16,7 @@ import tomli_w
 
 from ..images import DATA
 from ..settings import check_keys, check_range, check_types
+from ..zoo.registry import architectures
 
 # %% ../../nbs/toolbox/recipes.ipynb #d2b885b3
 _FORMAT = 1
@@ -37,6 +38,7 @@ class Recipe:
     clip: float = 1.0
     seed: int = 0
     backend: str = "auto"
+    grad_checkpointing: bool = False
     workers: int = 0
     model_args: dict[str, Any] = field(default_factory=dict)
     task: dict[str, Any] = field(default_factory=dict)
@@ -73,20 +75,17 @@ class Recipe:
 
     @staticmethod
     def load(source: str | os.PathLike[str]) -> "Recipe":
-        """Read a shipped recipe by its name, or a TOML file."""
-        return _read(_locate(source))
+        """Read a shipped recipe or a TOML file. An architecture's name gives the default recipe."""
+        shipped = {file.stem: file for file in sorted((DATA / "recipes").glob("*.toml"))}
+        file = shipped.get(str(source), Path(source).expanduser())
+        if file.is_file():
+            return _read(file)
+        if str(source) != file.stem:
+            raise FileNotFoundError(f"there is no recipe file at {source}")
+        check_keys([file.stem], [*shipped, *architectures()], "recipe")
+        return Recipe(model=file.stem)
 
 # %% ../../nbs/toolbox/recipes.ipynb #376b4bb8
-def _locate(source: str | os.PathLike[str]) -> Path:
-    shipped = {file.stem: file for file in sorted((DATA / "recipes").glob("*.toml"))}
-    file = shipped.get(str(source), Path(source).expanduser())
-    if not file.is_file():
-        if str(source) == file.stem:
-            check_keys([file.stem], shipped, "recipe")
-        raise FileNotFoundError(f"there is no recipe file at {source}")
-    return file
-
-
 def _read(file: Path) -> Recipe:
     raw = file.read_bytes()
     try:

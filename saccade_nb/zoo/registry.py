@@ -15,9 +15,19 @@ from ..settings import check_keys, check_type
 from ..tasks import Model
 
 # %% ../../nbs/toolbox/registry.ipynb #45ba4a47
+_FAMILIES = [
+    ("eye.model", "mambaeye", "micro tiny small base"),
+    ("frequency.plain", "globalmamba_plain", "micro mini tiny"),
+    ("frequency.plain", "vim", "micro tiny small"),
+    ("frequency.pyramid", "globalmamba", "micro tiny small base"),
+    ("frequency.pyramid", "vmamba", "micro tiny small base"),
+    ("frequency.transformers", "causal_plain", "micro small"),
+    ("frequency.transformers", "causal_pyramid", "micro small"),
+]
 _ARCHITECTURES = {
-    f"mambaeye_{size}": f"saccade_nb.eye.model:mambaeye_{size}"
-    for size in ["micro", "tiny", "small", "base"]
+    f"{family}_{size}": f"saccade_nb.{module}:{family}_{size}"
+    for module, family, sizes in _FAMILIES
+    for size in sizes.split()
 }
 
 
