@@ -34,7 +34,13 @@ test: lint
 	$(BIN)/python tools/notebooks.py
 	$(BIN)/pytest -q
 
-test-full: docs
+# mamba-ssm without its CUDA extension, for Triton's interpreter. It stays off Python's path.
+.tools/mamba_ssm: | install
+	$(BIN)/python -m pip install ninja wheel
+	MAMBA_FORCE_BUILD=TRUE MAMBA_SKIP_CUDA_BUILD=TRUE $(BIN)/python -m pip install \
+	  --no-build-isolation --no-deps --no-cache-dir --target $@ mamba-ssm==2.3.2.post1
+
+test-full: docs .tools/mamba_ssm
 	$(BIN)/pytest -q -m full
 
 quarto:

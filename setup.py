@@ -10,7 +10,7 @@ lessons = find_namespace_packages("nbs")
 
 setup(
     install_requires=settings["DEFAULT"]["requirements"].split(),
-    extras_require={"dev": settings["DEFAULT"]["dev_requirements"].split()},
+    extras_require={e: settings["DEFAULT"][f"{e}_requirements"].split() for e in ["dev", "gpu"]},
     packages=[
         *find_namespace_packages(include=["saccade_nb", "saccade_nb.*"]),
         "saccade_nb.lessons",

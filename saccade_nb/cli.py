@@ -102,6 +102,14 @@ def _evaluate(args: argparse.Namespace) -> int:
     print(json.dumps(figures) if args.json else f"{args.data}: {report}")
     return 0
 
+
+def _bench(args: argparse.Namespace) -> int:
+    from saccade_nb.experiments.bench import as_markdown, run_bench
+
+    results = run_bench(args.quick, _say)
+    print(json.dumps(results) if args.json else as_markdown(results))
+    return 0
+
 # %% ../nbs/toolbox/cli.ipynb #825bb07f
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -168,6 +176,10 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("model", metavar="MODEL", help=model)
     evaluate.add_argument("--data", default="fashion_mini", help=f"{data} (fashion_mini)")
     _add_reading_options(evaluate)
+
+    bench = command("bench", _bench, "measure speed and memory against other implementations")
+    bench.add_argument("--quick", action="store_true", help="tiny inputs, to check that it runs")
+    bench.add_argument("--json", action="store_true", help="print the results as one JSON object")
     return parser
 
 # %% ../nbs/toolbox/cli.ipynb #24def47d

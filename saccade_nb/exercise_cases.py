@@ -110,7 +110,37 @@ def _rms_norm() -> Case:
     x, weight = torch.randn(2, 3) + 1, torch.randn(3)
     return (x, weight), torch.rms_norm(x, [3], weight, 1e-5)
 
-# %% ../nbs/toolbox/exercise_cases.ipynb #977cfcdb
+# %% ../nbs/toolbox/exercise_cases.ipynb #4bb12839
+@_exercise
+def _decay_gradient() -> Case:
+    a, u = (torch.rand(5, requires_grad=True) for _ in "au")
+    h = _states(a, u)
+    a_bar, h_bar = torch.autograd.grad(h, [a, u], torch.randn(5))
+    return (h.detach(), h_bar), a_bar
+
+
+@_exercise
+def _matmul_intensity() -> Case:
+    left = torch.ones(_between(1, 50), _between(1, 50))
+    right = torch.ones(left.shape[1], _between(1, 50))
+    result = left @ right  # each entry counts its own multiply-adds
+    return (*left.shape, right.shape[1]), 2 * result.sum() / (
+        left.nbytes + right.nbytes + result.nbytes
+    )
+
+
+@_exercise
+def _split_exponent() -> Case:
+    k, r = torch.randint(-9, 1, (4,)).float(), 0.6 * torch.rand(4) - 0.3
+    return (k * math.log(2) + r,), torch.stack([k, r])
+
+
+@_exercise
+def _overall_speedup() -> Case:
+    rest, before, after = _between(1, 9), _between(10, 90), _between(1, 9)
+    return (before / (rest + before), before / after), (rest + before) / (rest + after)
+
+# %% ../nbs/toolbox/exercise_cases.ipynb #bdcaef80
 @_exercise
 def _bottom_up_snake() -> Case:
     rows, cols = _between(2, 4), _between(2, 4)
@@ -247,7 +277,7 @@ def _recall_by_class() -> Case:
         float((guesses[labels == k] == k).float().mean()) for k in range(3)
     ]
 
-# %% ../nbs/toolbox/exercise_cases.ipynb #1ad94c88
+# %% ../nbs/toolbox/exercise_cases.ipynb #5ad345c7
 def _cosine(length: int, frequency: int) -> Tensor:
     wave = torch.tensor([math.cos(math.pi * frequency * (i + 0.5) / length) for i in range(length)])
     return wave / wave.norm()

@@ -91,13 +91,18 @@ def test_the_tour_runs_and_its_widget_answers(lab, page, tmp_path):
     page.screenshot(path=tmp_path / "tour.png")
 
 
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
 def test_every_page_of_the_site_is_whole_and_self_contained(page):
     site, problems = ROOT / "_docs", []
     files = [
         f.relative_to(site).as_posix() for f in site.rglob("*.html") if "site_libs" not in f.parts
     ]
     assert "tour.html" in files, "run make docs first"
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=ROOT)
+    handler = functools.partial(QuietHandler, directory=ROOT)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         base = f"http://127.0.0.1:{server.server_port}/_docs/"  # a site need not be at the root
@@ -122,4 +127,4 @@ def test_every_page_of_the_site_is_whole_and_self_contained(page):
                 if link.startswith(base) and not (ROOT / unquote(urlparse(link).path[1:])).exists():
                     problems.append(f"{file} links to {link}")
         server.shutdown()
-    assert problems == []
+    assert not problems, "\n".join(problems)

@@ -21,7 +21,7 @@ every_layer = pytest.mark.parametrize("make", LAYERS.values(), ids=LAYERS)
 
 
 @every_layer
-@pytest.mark.parametrize("backend", ["reference", "torch"])
+@pytest.mark.parametrize("backend", ["reference", "torch", "numba"])
 @given(pieces=st.lists(st.one_of(st.integers(1, 3), st.integers(1, 40)), min_size=2, max_size=6))
 def test_a_sequence_split_anywhere_equals_one_pass(make, backend, pieces):
     torch.manual_seed(0)

@@ -10,7 +10,7 @@ from saccade_nb.frequency import band_images
 from saccade_nb.frequency.task import normalise
 from saccade_nb.ssm import Mamba, Mamba2, use_backend
 
-BACKENDS = ["reference", "torch"]
+BACKENDS = ["reference", "torch", "numba"]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

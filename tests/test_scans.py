@@ -21,6 +21,8 @@ FORMS = {
         False,
         lambda chunk: partial(scan_in_chunks, selective_scan_parallel, size=chunk),
     ),
+    "selective in numba": (False, lambda chunk: partial(selective_scan, backend="numba")),
+    "ssd in numba": (True, lambda chunk: partial(ssd, backend="numba")),
     "ssd": (True, lambda chunk: partial(ssd, chunk_size=chunk, backend="torch")),
 }
 every_form = pytest.mark.parametrize("form", FORMS)
@@ -103,7 +105,7 @@ def test_inputs_need_not_be_contiguous(form):
     assert_equals_loop(form, inputs, 16)
 
 
-@pytest.mark.parametrize("backend", ["reference", "torch"])
+@pytest.mark.parametrize("backend", ["reference", "torch", "numba"])
 def test_groups_have_their_own_b_and_c(backend):
     x, dt, A, _, _, h = make_inputs(False, 40, width=6)
     B, C = torch.randn(2, 2, 40, 3, 4)

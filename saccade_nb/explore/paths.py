@@ -59,7 +59,7 @@ def explore_paths(source: ImageSource | None = None, patch_size: int = 16) -> Ex
         _, height, width = resize(image, size.value).shape
         step.max = len(scan_path("raster", height, width, patch_size))
 
-    size, step = IntSlider(256, 64, 768, 8), IntSlider(40, 1, 40)
+    size, step = IntSlider(320, 64, 768, 8), IntSlider(40, 1, 40)
     fit_steps()
     size.observe(fit_steps, names="value")
     return Explorer(draw, path=Dropdown(options=PATHS, value="golden"), size=size, step=step)

@@ -28,15 +28,29 @@ def patch_pixels(
     rows, cols = legal.unbind(2)
     return rows[..., :, None], cols[..., None, :], row_ok[..., :, None] & col_ok[..., None, :]
 
-# %% ../../nbs/2_saccades/02_glimpses.ipynb #74879c1b
+# %% ../../nbs/2_saccades/02_glimpses.ipynb #72517b9b
+def _copy_strips(images: Tensor, positions: Tensor, patch_size: int) -> Tensor:
+    batch, channels, height, width = images.shape
+    planes = height * torch.arange(batch * channels, device=images.device).view(
+        batch, 1, channels, 1
+    )
+    offsets = width * (planes + torch.arange(patch_size, device=images.device))
+    starts = (positions[..., 0] * width + positions[..., 1])[..., None, None] + offsets
+    strips = images.flatten().unfold(0, patch_size, 1)
+    return strips.index_select(0, starts.flatten()).view(batch, positions.shape[1], -1)
+
+# %% ../../nbs/2_saccades/02_glimpses.ipynb #55dd3ade
 def cut_patches(images: Tensor, positions: Tensor, sizes: Tensor, patch_size: int) -> Tensor:
     """Patches (batch, time, channels * patch * patch), flattened by channel, row and column."""
+    fits = ((positions >= 0) & (positions + patch_size <= sizes[:, None])).all()
+    if fits and not images.requires_grad and images.is_contiguous():
+        return to_float(_copy_strips(images, positions, patch_size))
     rows, cols, inside = patch_pixels(positions, sizes, patch_size)
     which = torch.arange(len(images), device=images.device)[:, None, None, None]
     pixels = images.transpose(0, 1)[:, which, rows, cols] * inside  # channels come first
     return to_float(pixels.movedim(0, 2).flatten(2))
 
-# %% ../../nbs/2_saccades/02_glimpses.ipynb #ffe8577f
+# %% ../../nbs/2_saccades/02_glimpses.ipynb #15ab6a27
 def embed_moves(positions: Tensor, move_dim: int, previous: Tensor | None = None) -> Tensor:
     """Embed each step's move, (..., time, 2) to (..., time, move_dim).
 
@@ -50,7 +64,7 @@ def embed_moves(positions: Tensor, move_dim: int, previous: Tensor | None = None
     angles = positions.diff(dim=-2, prepend=start)[..., None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], dim=-1).flatten(-2)
 
-# %% ../../nbs/2_saccades/02_glimpses.ipynb #c57fc661
+# %% ../../nbs/2_saccades/02_glimpses.ipynb #b29beda6
 def first_seen(
     positions: Tensor, sizes: Tensor, patch_size: int, height: int, width: int
 ) -> Tensor:
@@ -69,7 +83,7 @@ def information_ratio(first: Tensor, sizes: Tensor, time: int) -> Tensor:
     counts.scatter_add_(1, first.long(), first.new_ones(1).expand_as(first))
     return counts[:, :time].cumsum(1) / sizes.prod(1, keepdim=True)
 
-# %% ../../nbs/2_saccades/02_glimpses.ipynb #7ee6a82e
+# %% ../../nbs/2_saccades/02_glimpses.ipynb #58ef927f
 def _check(images: Tensor, positions: Tensor, sizes: Tensor) -> None:
     if images.dtype != torch.uint8 and not images.is_floating_point():
         raise ValueError(f"the image has type {images.dtype}, but must be uint8 or float")
@@ -81,7 +95,7 @@ def _check(images: Tensor, positions: Tensor, sizes: Tensor) -> None:
     if ((sizes < 1) | (sizes > sizes.new_tensor(images.shape[2:]))).any():
         raise ValueError(f"sizes must be from (1, 1) to the batch's {tuple(images.shape[2:])}")
 
-# %% ../../nbs/2_saccades/02_glimpses.ipynb #90c3c110
+# %% ../../nbs/2_saccades/02_glimpses.ipynb #db768fb9
 class Glimpses(NamedTuple):
     patches: Tensor  # (..., time, 3 * patch_size**2)
     moves: Tensor  # (..., time, move_dim)

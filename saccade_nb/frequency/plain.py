@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from .serialization import Grids, Serializer, plan_bands, to_maps, to_sequence
 from .task import check_images, image_task
 from ..settings import check_keys
-from ..ssm.layers import LayerState, Mamba, mamba_branch
+from ..ssm.layers import LayerState, Mamba, gated, mamba_branch
 from ..ssm.stack import Stack, rising_rates
 from ..tasks import Model
 
@@ -37,7 +37,7 @@ class BiMamba(Mamba):
         back, _ = mamba_branch(
             x.flip(1), self.conv1d_b, self.x_proj_b, self.dt_proj_b, self.A_b_log, self.D_b
         )
-        return self.out_proj((ahead + back.flip(1)) / 2 * F.silu(z))
+        return self.out_proj(gated((ahead + back.flip(1)) / 2, z))
 
     def step(self, x: Tensor, state: LayerState | None = None) -> tuple[Tensor, LayerState]:
         raise TypeError("a bidirectional layer needs the whole sequence, so it cannot stream")
