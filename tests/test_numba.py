@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 
 from saccade_nb.frequency.routes import CrossScan
 from saccade_nb.ssm import Mamba, Mamba2, selective_scan, use_backend
-from saccade_nb.ssm.cpu import operators, threads
+from saccade_nb.ssm.cpu import backend, launching, operators
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def in_two_pieces(layer, x):
 
 def assert_equals_reference(layer, x):
     results = []
-    for backend, dtype in [("numba", torch.float32), ("reference", torch.float64)]:
-        with use_backend(backend):
+    for name, dtype in [("numba", torch.float32), ("reference", torch.float64)]:
+        with use_backend(name):
             y = in_two_pieces(layer.to(dtype), leaf := x.to(dtype).requires_grad_())
         upstream = torch.arange(y.numel()).view_as(y).cos().to(dtype)
         results.append([y, *torch.autograd.grad(y, [leaf, *layer.parameters()], upstream)])
@@ -68,20 +68,36 @@ def test_any_number_of_threads(kind, count, batch, set_threads):
 
 def test_without_openmp_ordinary_threads_stand_in(monkeypatch, set_threads):
     set_threads(2)
-    monkeypatch.setattr(threads, "_on_every_thread", None)
+    monkeypatch.setattr(launching, "_on_every_thread", None)
     assert_equals_reference(Mamba(100, 2), torch.randn(1, 110, 100))
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_the_work_is_shared_among_as_many_threads_as_torch_has(count, set_threads):
-    import threading
-
+@pytest.mark.parametrize("count", [1, 3])
+def test_as_many_threads_are_asked_for_as_torch_has(count, set_threads, monkeypatch):
+    asked, real = [], launching._on_every_thread
+    if real is None:
+        pytest.skip("PyTorch's OpenMP is out of reach here")
+    monkeypatch.setattr(launching, "_on_every_thread", lambda *a: (asked.append(a[2]), real(*a)))
     set_threads(count)
-    meeting, seen = threading.Barrier(count, timeout=20), set()
-    threads.share(lambda *_: (meeting.wait(), seen.add(threading.get_ident())), 4)
-    assert len(seen) == count and sys.float_info.min / 2 > 0
-    with pytest.raises(ZeroDivisionError):
-        threads.share(lambda part, parts: 1 / part, 2)
+    Mamba(64)(torch.randn(4, 99, 64))
+    assert asked == ([] if count == 1 else [3] * 3)
+    assert sys.float_info.min / 2 > 0, "denormals were left switched off"
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_projections_as_convolutions(count, set_threads, monkeypatch):
+    set_threads(count)
+    monkeypatch.setattr(backend, "_PREFER_CONVOLUTION", True)
+    assert_equals_reference(Mamba2(8, 6, headdim=4), torch.randn(16, 40, 8))
+    x, weight, bias = torch.randn(3, 7, 200).mT, torch.randn(5, 7), torch.randn(5)
+    close(backend.project(x, weight, bias), x @ weight.T + bias)
+
+
+def test_a_state_from_another_layer_is_refused():
+    x = torch.randn(1, 3, 8)
+    for other in [Mamba(8, d_state=2), Mamba(8, d_conv=2)]:
+        with pytest.raises(ValueError, match="the state has shape"):
+            Mamba(8).step(x, other.step(x)[1])
 
 
 def scan_inputs(dtype=torch.float32):
@@ -112,9 +128,9 @@ def test_the_operators_are_well_formed():
     def rand(*shape):
         return torch.rand(shape, requires_grad=True)
 
-    scan = [rand(2, 5, 1, 3), rand(2, 5, 2, 3), rand(2, 4, 3), rand(2, 5, 2, 4), rand(2, 5, 2, 4)]
+    scan = [rand(2, 5, 1, 3), rand(2, 5, 2, 2), rand(2, 4, 3), rand(2, 5, 2, 4), rand(2, 5, 2, 4)]
     routes = torch.stack([torch.arange(5), torch.arange(5).flip(0)], 1)
-    torch.library.opcheck(operators.scan, (*scan, rand(2, 3), rand(2, 3), routes, rand(2, 2, 4, 3), True))
+    torch.library.opcheck(operators.scan, (*scan, rand(2, 3), rand(2, 3, 3), routes, rand(2, 2, 4, 3), True))
     torch.library.opcheck(operators.conv, (rand(2, 5, 3), rand(2, 3, 3), rand(4, 3), rand(3)))
     torch.library.opcheck(operators.gate, (rand(2, 5, 3), rand(2, 5, 3), rand(3)))
 
@@ -148,11 +164,11 @@ def test_a_read_only_install_caches_elsewhere_or_does_without(tmp_path):
     shutil.copytree(ROOT / "saccade_nb", tmp_path / "saccade_nb", ignore=shutil.ignore_patterns("__pycache__", "data"))
     (tmp_path / "saccade_nb" / "ssm" / "cpu" / "__pycache__").touch()
     (tmp_path / "blocked").touch()
-    code = SCAN + "from saccade_nb.ssm.cpu.scan_kernels import scan_forward as k; print(len(k.stats.cache_hits))"
-    for home, hits in [("blocked", 0), ("home", 0), ("home", 1)]:
+    code = SCAN + "from saccade_nb.ssm.cpu.scan_kernels import scan_forward as k; print(len(k.signatures))"
+    for home, compilations in [("blocked", 1), ("home", 1), ("home", 0)]:
         env = {k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
         printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env | {"HOME": str(tmp_path / home)})
-        assert printed.split() == [b"6.0", b"%d" % hits]
+        assert printed.split() == [b"6.0", b"%d" % compilations]
 
 
 def test_a_broken_numba_falls_back_and_says_so_once(tmp_path):

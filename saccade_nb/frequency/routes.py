@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from .serialization import Grids, to_maps, to_sequence
 from ..ssm.backends import fusable, selective_scan
-from ..ssm.layers import initial_dt_bias, precise
+from ..ssm.layers import Projection, initial_dt_bias, precise
 
 # %% ../../nbs/3_frequencies/05_routes.ipynb #70e65b82
 def four_routes(grids: Grids) -> Tensor:
@@ -47,15 +47,17 @@ def scan_routes(x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, routes: 
 def routes_with_skip(
     x: Tensor,
     dt: Tensor,
-    dt_bias: Tensor,
+    weight: Tensor,
+    bias: Tensor,
     A: Tensor,
     B: Tensor,
     C: Tensor,
     D: Tensor,
     routes: Tensor,
 ) -> Tensor:
-    dt = F.softplus(precise(dt) + dt_bias.view(dt.shape[2:]))
-    return scan_routes(x, dt, A, B, C, routes) + D.view(dt.shape[2:]).sum(0) * x
+    dt = torch.einsum("btkr,kcr->btkc", dt, weight.unflatten(0, (4, -1)))
+    dt = F.softplus(precise(dt) + bias.view(4, -1))
+    return scan_routes(x, dt, A, B, C, routes) + D.view(4, -1).sum(0) * x
 
 # %% ../../nbs/3_frequencies/05_routes.ipynb #53cecac8
 class CrossScan(nn.Module):
@@ -64,10 +66,10 @@ class CrossScan(nn.Module):
     def __init__(self, dim: int, d_state: int = 1, expand: int = 1) -> None:
         super().__init__()
         inner, self.dt_rank, self.d_state = expand * dim, math.ceil(dim / 16), d_state
-        self.in_proj = nn.Linear(dim, inner, bias=False)
+        self.in_proj = Projection(dim, inner, bias=False)
         self.conv2d = nn.Conv2d(inner, inner, 3, padding=1, groups=inner, bias=False)
         # The weights of the four routes lie end to end.
-        self.x_proj = nn.Linear(inner, 4 * (self.dt_rank + 2 * d_state), bias=False)
+        self.x_proj = Projection(inner, 4 * (self.dt_rank + 2 * d_state), bias=False)
         self.dt_weight = nn.Parameter(
             torch.empty(4 * inner, self.dt_rank).uniform_(-1, 1) / self.dt_rank**0.5
         )
@@ -75,7 +77,7 @@ class CrossScan(nn.Module):
         self.A_log = nn.Parameter(torch.arange(1.0, d_state + 1).log().repeat(4 * inner, 1))
         self.D = nn.Parameter(torch.ones(4 * inner))
         self.out_norm = nn.LayerNorm(inner)
-        self.out_proj = nn.Linear(inner, dim, bias=False)
+        self.out_proj = Projection(inner, dim, bias=False)
 
     def forward(self, x: Tensor, grids: Grids) -> Tensor:
         maps = [self.conv2d(band) for band in to_maps(self.in_proj(x), grids)]
@@ -85,7 +87,6 @@ class CrossScan(nn.Module):
             .unflatten(-1, (4, -1))
             .split([self.dt_rank, self.d_state, self.d_state], -1)
         )
-        dt = torch.einsum("btkr,kcr->btkc", dt, self.dt_weight.unflatten(0, (4, -1)))
         A, routes = -precise(self.A_log).exp(), four_routes(grids).to(x.device)
-        y = routes_with_skip(x, dt, self.dt_bias, A, B, C, self.D, routes)
+        y = routes_with_skip(x, dt, self.dt_weight, self.dt_bias, A, B, C, self.D, routes)
         return self.out_proj(self.out_norm(y))

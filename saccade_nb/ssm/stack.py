@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from .backends import resolve_backend, use_backend
-from .layers import LayerState, Mamba, Mamba2, RMSNorm, precise
+from .layers import LayerState, Mamba, Mamba2, Projection, RMSNorm, precise
 
 # %% ../../nbs/1_state_spaces/06_stack.ipynb #ab3aa4d3
 def drop_path(correction: Tensor, rate: float) -> Tensor:
@@ -39,7 +39,7 @@ class Block(nn.Module):
         self.mlp: nn.Module | None = None
         if hidden := mlp_ratio * dim:
             self.mlp = nn.Sequential(
-                norm(dim), nn.Linear(dim, hidden), nn.GELU(), nn.Linear(hidden, dim)
+                norm(dim), Projection(dim, hidden), nn.GELU(), Projection(hidden, dim)
             )
 
     def add(self, x: Tensor, correction: Tensor) -> Tensor:

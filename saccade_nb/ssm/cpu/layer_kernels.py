@@ -64,20 +64,24 @@ def conv_backward(
     dweight: Any,
     dbias: Any,
 ) -> None:
-    for token in _my_tokens(part, parts, x):
-        b, t = divmod(token, x.shape[1])
+    runs = (x.shape[1] + 15) // 16  # 16 tokens at a time, so that the sums stay in registers
+    for run in range(len(x) * runs * part // parts, len(x) * runs * (part + 1) // parts):
+        b, start = run // runs, run % runs * 16
         for c in range(0, x.shape[2], LANES):
-            z, width = _convolve(x, past, weight, bias, b, t, c), x.shape[2] - c
-            slope = load(dy, (b, t, c), width) * _silu_slope(z, sigmoid(z))
-            store(dz, (b, t, c), width, slope)
-            add_to(dbias, (part, c), width, slope)
+            width, stop, slopes = x.shape[2] - c, min(start + 16, x.shape[1]), zeros(x)
+            for t in range(start, stop):
+                z = _convolve(x, past, weight, bias, b, t, c)
+                slope = load(dy, (b, t, c), width) * _silu_slope(z, sigmoid(z))
+                store(dz, (b, t, c), width, slope)
+                slopes = slopes + slope
+            add_to(dbias, (part, c), width, slopes)
             for k in range(len(weight)):
-                add_to(
-                    dweight,
-                    (part, k, c),
-                    width,
-                    slope * _input(x, past, b, t + k + 1 - len(weight), c),
-                )
+                products = zeros(x)
+                for t in range(start, stop):
+                    products = products + load(dz, (b, t, c), width) * _input(
+                        x, past, b, t + k + 1 - len(weight), c
+                    )
+                add_to(dweight, (part, k, c), width, products)
 
 
 @compiled

@@ -36,7 +36,7 @@ def _launch_scan(name: str, parts: int, *tensors: Tensor) -> None:
     from saccade_nb.ssm.cpu import launching, scan_kernels
 
     B, steps = tensors[3], scan_kernels.CHUNK
-    rows, tokens = B.new_empty(parts, 7, steps + 1, 32), B.new_empty(parts, steps, dtype=torch.long)
+    rows, tokens = B.new_empty(parts, 8, steps + 4, 32), B.new_empty(parts, steps, dtype=torch.long)
     scratch = rows, tokens, B.new_zeros(parts, 2, 2, B.shape[3], steps)
     launching.launch(getattr(scan_kernels, name), parts, *tensors, scratch=scratch)
 
@@ -74,20 +74,14 @@ def scan(
     B: Tensor,
     C: Tensor,
     D: Tensor,
-    bias: Tensor,
+    W: Tensor,
     routes: Tensor,
     state: Tensor,
     keep: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
     y, state, kept = _scan_outputs(x, state, keep)
     _launch_scan(
-        "scan_forward",
-        len(x) * _splits(x),
-        *_packed(x, dt, A, B, C, D, bias),
-        routes,
-        state,
-        kept,
-        y,
+        "scan_forward", len(x) * _splits(x), *_packed(x, dt, A, B, C, D, W), routes, state, kept, y
     )
     return y, state, kept
 
@@ -96,26 +90,20 @@ def scan(
 def _scan_backward(
     inputs: list[Tensor], routes: Tensor, kept: Tensor, dy: Tensor, dstate: Tensor
 ) -> list[Tensor]:
-    x, dt, A, B, _, D, bias = inputs = _packed(*inputs)
+    x, dt, A, B, _, D, W = inputs = _packed(*inputs)
     splits, dstate = _splits(x), dstate.clone(memory_format=torch.contiguous_format)
-    dx, ddt, dA = x.new_empty(x.shape), x.new_empty(dt.shape), x.new_zeros(len(x), *A.shape)
-    dB, dC = (x.new_empty(splits, *B.shape) for _ in "BC")
-    dD, dbias = (x.new_zeros(len(x), *dt.shape[2:]) for _ in "Db")
-    shared = [dA, dB, dC, dD, dbias]
-    _launch_scan(
-        "scan_backward",
-        len(x) * splits,
-        *inputs,
-        routes,
-        kept,
-        *_packed(dy),
-        dstate,
-        dx,
-        ddt,
-        *shared,
+    dx, ddt = (
+        x.new_empty(x.shape),
+        x.new_zeros(splits, *dt.shape) if len(W) else x.new_empty(1, *dt.shape),
     )
-    dA, dB, dC, dD, dbias = (each.sum(0) for each in shared)
-    return [dx, ddt, dA, dB, dC, dD[: len(D)], dbias[: len(bias)], dstate]
+    dB, dC = (x.new_empty(splits, *B.shape) for _ in "BC")
+    dA, dD, dW = (x.new_zeros(len(x), *shape) for shape in (A.shape, A.shape[::2], W.shape))
+    shared = [ddt, dA, dB, dC, dD, dW]
+    _launch_scan(
+        "scan_backward", len(x) * splits, *inputs, routes, kept, *_packed(dy), dstate, dx, *shared
+    )
+    ddt, dA, dB, dC, dD, dW = (each[0] if len(each) == 1 else each.sum(0) for each in shared)
+    return [dx, ddt, dA, dB, dC, dD[: len(D)], dW, dstate]
 
 
 def _save_scan(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:

@@ -49,19 +49,24 @@ def _read_chunk(
 
 
 # The rows of scratch space: each holds one value for every step of a chunk.
-_DT, _U, _DECAY, _Y, _H, _DU, _DLOG = range(7)
+_DT, _U, _DECAY, _Y, _H, _DU, _DLOG, _RAW = range(8)
 
 
 @compiled
 def _read_block(
-    x: Any, dt: Any, A: Any, bias: Any, b: int, g: int, c: int, tokens: Any, steps: int, rows: Any
+    x: Any, dt: Any, A: Any, W: Any, b: int, g: int, c: int, tokens: Any, steps: int, rows: Any
 ) -> None:
     """Fill in dt, u = dt x and, if the whole state shares it, the decay."""
     width = x.shape[3] - c
     for t in range(steps):
-        step = load(dt, (b, tokens[t], g, c), width)
-        if len(bias):
-            step = softplus(step + load(bias, (g, c), width))
+        if len(W):
+            raw = load(W, (g, dt.shape[3], c), width)
+            for r in range(dt.shape[3]):
+                raw = raw + dt[b, tokens[t], g, r] * load(W, (g, r, c), width)
+            store(rows, (_RAW, t, 0), LANES, raw)
+            step = softplus(raw)
+        else:
+            step = load(dt, (b, tokens[t], g, c), width)
         store(rows, (_DT, t, 0), LANES, step)
         store(
             rows,
@@ -82,7 +87,57 @@ def _decays(A: Any, g: int, i: int, c: int, steps: int, rows: Any) -> Any:
             store(rows, (_DECAY, t, 0), LANES, exp(load(rows, (_DT, t, 0), LANES) * rate))
     return rate
 
-# %% ../../../nbs/toolbox/scan_kernels.ipynb #456150c3
+# %% ../../../nbs/toolbox/scan_kernels.ipynb #c9ce60ce
+@compiled
+def _enter(state: Any, kept: Any, b: int, g: int, chunk: int, i: int, c: int, width: int) -> Any:
+    h = load(state, (b, g, i, c), width)
+    if len(kept):
+        store(kept, (b, g, chunk, i, c), width, h)
+    return h
+
+
+@compiled
+def _advance_four(
+    state: Any,
+    kept: Any,
+    b: int,
+    g: int,
+    chunk: int,
+    i: int,
+    c: int,
+    width: int,
+    steps: int,
+    rows: Any,
+    BC: Any,
+) -> None:
+    h0, h1 = (
+        _enter(state, kept, b, g, chunk, i, c, width),
+        _enter(state, kept, b, g, chunk, i + 1, c, width),
+    )
+    h2, h3 = (
+        _enter(state, kept, b, g, chunk, i + 2, c, width),
+        _enter(state, kept, b, g, chunk, i + 3, c, width),
+    )
+    B, C = BC[0, i : i + 4], BC[1, i : i + 4]
+    for t in range(np.uintp(steps)):
+        a, u, y = (
+            load(rows, (_DECAY, t, 0), LANES),
+            load(rows, (_U, t, 0), LANES),
+            load(rows, (_Y, t, 0), LANES),
+        )
+        h0, h1, h2, h3 = (
+            a * h0 + B[0, t] * u,
+            a * h1 + B[1, t] * u,
+            a * h2 + B[2, t] * u,
+            a * h3 + B[3, t] * u,
+        )
+        store(
+            rows, (_Y, t, 0), LANES, y + C[0, t] * h0 + C[1, t] * h1 + C[2, t] * h2 + C[3, t] * h3
+        )
+    for k, h in enumerate((h0, h1, h2, h3)):
+        store(state, (b, g, i + k, c), width, h)
+
+# %% ../../../nbs/toolbox/scan_kernels.ipynb #f7a9a4b3
 @compiled
 def scan_forward(
     part: int,
@@ -93,7 +148,7 @@ def scan_forward(
     B: Any,
     C: Any,
     D: Any,
-    bias: Any,
+    W: Any,
     routes: Any,
     state: Any,
     kept: Any,
@@ -111,17 +166,18 @@ def scan_forward(
             steps = _read_chunk(B, C, routes, b, g, start, tokens, BC)
             for c in range(first, last, LANES):
                 width = last - c
-                _read_block(x, dt, A, bias, b, g, c, tokens, steps, rows)
+                _read_block(x, dt, A, W, b, g, c, tokens, steps, rows)
                 skip = load(D, (g, c), width) if len(D) else zeros(x)
                 for t in range(steps):
                     place = (b, tokens[t], own, c)
                     earlier = load(y, place, width) if g > own else zeros(x)
                     store(rows, (_Y, t, 0), LANES, earlier + skip * load(x, place, width))
-                for i in range(n):
+                together = n - n % 4 if A.shape[1] == 1 else 0
+                for i in range(0, together, 4):
+                    _advance_four(state, kept, b, g, start // CHUNK, i, c, width, steps, rows, BC)
+                for i in range(together, n):
                     _decays(A, g, i, c, steps, rows)
-                    h = load(state, (b, g, i, c), width)
-                    if len(kept):
-                        store(kept, (b, g, start // CHUNK, i, c), width, h)
+                    h = _enter(state, kept, b, g, start // CHUNK, i, c, width)
                     for t in range(np.uintp(steps)):
                         h = load(rows, (_DECAY, t, 0), LANES) * h + BC[0, i, t] * load(
                             rows, (_U, t, 0), LANES
@@ -131,7 +187,7 @@ def scan_forward(
                 for t in range(steps):
                     store(y, (b, tokens[t], own, c), width, load(rows, (_Y, t, 0), LANES))
 
-# %% ../../../nbs/toolbox/scan_kernels.ipynb #f7a9a4b3
+# %% ../../../nbs/toolbox/scan_kernels.ipynb #7ec7ec2c
 @compiled
 def _unwind(h: Any, dh: Any, rate: Any, i: int, steps: int, rows: Any, BC: Any, dBC: Any) -> Any:
     """Replay state number i over a chunk from `h`, then carry `dh` back. Returns it, and dA."""
@@ -154,6 +210,33 @@ def _unwind(h: Any, dh: Any, rate: Any, i: int, steps: int, rows: Any, BC: Any, 
 
 
 @compiled
+def _unproject(
+    dt: Any,
+    W: Any,
+    ddt: Any,
+    dW: Any,
+    b: int,
+    g: int,
+    c: int,
+    width: int,
+    tokens: Any,
+    steps: int,
+    rows: Any,
+) -> None:
+    """Pass the gradient of `dt W + bias`, which is in the rows, on to `dt` and `W`."""
+    rank = dt.shape[3]
+    for r in range(rank + 1):
+        weight, dweight = load(W, (g, r, c), width), zeros(W)
+        for t in range(steps):
+            draw = load(rows, (_RAW, t, 0), LANES)
+            if r < rank:
+                ddt[b, tokens[t], g, r] += total(draw * weight)
+                draw = draw * dt[b, tokens[t], g, r]
+            dweight = dweight + draw
+        add_to(dW, (b, g, r, c), width, dweight)
+
+
+@compiled
 def scan_backward(
     part: int,
     parts: int,
@@ -163,7 +246,7 @@ def scan_backward(
     B: Any,
     C: Any,
     D: Any,
-    bias: Any,
+    W: Any,
     routes: Any,
     kept: Any,
     dy: Any,
@@ -174,7 +257,7 @@ def scan_backward(
     dB: Any,
     dC: Any,
     dD: Any,
-    dbias: Any,
+    dW: Any,
     all_rows: Any,
     all_tokens: Any,
     all_BC: Any,
@@ -191,7 +274,7 @@ def scan_backward(
             steps = _read_chunk(B, C, routes, b, g, chunk * CHUNK, tokens, BC)
             for c in range(first, last, LANES):
                 width = last - c
-                _read_block(x, dt, A, bias, b, g, c, tokens, steps, rows)
+                _read_block(x, dt, A, W, b, g, c, tokens, steps, rows)
                 for t in range(steps):
                     store(rows, (_Y, t, 0), LANES, load(dy, (b, tokens[t], own, c), width))
                     store(rows, (_DU, t, 0), LANES, zeros(x))
@@ -207,7 +290,7 @@ def scan_backward(
                     store(dstate, (b, g, i, c), width, dh)
                     add_to(dA, (b, g, min(i, A.shape[1] - 1), c), width, drate)
                 skip = load(D, (g, c), width) if len(D) else zeros(x)
-                dskip = dshift = zeros(x)
+                dskip = zeros(x)
                 for t in range(steps):
                     place, du, out = (
                         (b, tokens[t], own, c),
@@ -222,14 +305,19 @@ def scan_backward(
                         dx, place, width, earlier + du * load(rows, (_DT, t, 0), LANES) + skip * out
                     )
                     dstep = du * value + load(rows, (_DLOG, t, 0), LANES)
-                    if len(bias):
-                        dstep = dstep * sigmoid(
-                            load(dt, (b, tokens[t], g, c), width) + load(bias, (g, c), width)
+                    if len(W):
+                        store(
+                            rows,
+                            (_RAW, t, 0),
+                            LANES,
+                            dstep * sigmoid(load(rows, (_RAW, t, 0), LANES)),
                         )
-                    store(ddt, (b, tokens[t], g, c), width, dstep)
-                    dskip, dshift = dskip + out * value, dshift + dstep
+                    else:
+                        store(ddt, (0, b, tokens[t], g, c), width, dstep)
+                    dskip = dskip + out * value
                 add_to(dD, (b, g, c), width, dskip)
-                add_to(dbias, (b, g, c), width, dshift)
+                if len(W):
+                    _unproject(dt, W, ddt[split], dW, b, g, c, width, tokens, steps, rows)
             for t in range(steps):
                 for i in range(n):
                     dB[split, b, tokens[t], g, i], dC[split, b, tokens[t], g, i] = (
