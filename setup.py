@@ -17,5 +17,5 @@ setup(
         *(f"saccade_nb.lessons.{folder}" for folder in lessons),
     ],
     package_dir={"saccade_nb": "saccade_nb", "saccade_nb.lessons": "nbs"},
-    package_data={"": ["*.ipynb"]},
+    package_data={"": ["*.ipynb", "*.gif"]},
 )

@@ -527,6 +527,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                    'saccade_nb.images.read_pixels': ('toolbox/images.html#read_pixels', 'saccade_nb/images.py'),
                                    'saccade_nb.images.resize': ('toolbox/images.html#resize', 'saccade_nb/images.py'),
                                    'saccade_nb.images.sample_picture': ('toolbox/images.html#sample_picture', 'saccade_nb/images.py'),
+                                   'saccade_nb.images.thumbnail': ('toolbox/images.html#thumbnail', 'saccade_nb/images.py'),
                                    'saccade_nb.images.to_float': ('toolbox/images.html#to_float', 'saccade_nb/images.py')},
             'saccade_nb.inference': {'saccade_nb.inference.predict': ('toolbox/inference.html#predict', 'saccade_nb/inference.py')},
             'saccade_nb.lab': { 'saccade_nb.lab.copy_lessons': ('toolbox/lab.html#copy_lessons', 'saccade_nb/lab.py'),

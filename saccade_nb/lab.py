@@ -20,9 +20,9 @@ _LESSONS = _PACKAGE.parent / "nbs" if _IN_CHECKOUT else _PACKAGE / "lessons"
 
 
 def copy_lessons(folder: Path) -> int:
-    """Copy the notebooks that `folder` lacks into it, and return how many those were."""
+    """Copy the files that `folder` lacks into it, and return how many those were."""
     copied = 0
-    for lesson in _LESSONS.rglob("*.ipynb"):
+    for lesson in [*_LESSONS.rglob("*.ipynb"), *_LESSONS.rglob("*.gif")]:
         target = folder / lesson.relative_to(_LESSONS)
         if lesson.parent.name != ".ipynb_checkpoints" and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -39,7 +39,7 @@ def open_lab(folder: Path | None, jupyter_options: Sequence[str] = ()) -> None:
         folder = _LESSONS
     else:
         folder = (folder or Path("saccade_nb_lessons")).expanduser().resolve()
-        print(f"copied {copy_lessons(folder)} new notebooks to {folder}", file=sys.stderr)
+        print(f"copied {copy_lessons(folder)} new files to {folder}", file=sys.stderr)
     os.chdir(folder)
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     tour = "--LabApp.default_url=/lab/tree/00_tour.ipynb"

@@ -36,7 +36,9 @@ def interpreter():
     from mamba_ssm.ops import selective_scan_interface as interface
 
     def like_the_kernel(u, delta, A, B, C, return_last_state):
-        assert all(t.stride(-1) == 1 and t.dtype == A.dtype == torch.float32 for t in (u, delta, B, C))
+        assert all(
+            t.stride(-1) == 1 and t.dtype == A.dtype == torch.float32 for t in (u, delta, B, C)
+        )
         y, last = interface.selective_scan_ref(u, delta, A, B, C, return_last_state=True)
         return y, last.detach()
 
@@ -98,7 +100,9 @@ def test_golden_layers_whole_and_in_pieces(name, kind):
         close(weight.grad.cpu(), data[f"expected.grad.{key}"], TOLERANCE)
 
 
-@pytest.mark.parametrize("name", ["mambaeye", "globalmamba_plain", "globalmamba_plain_bidirectional", "vmamba"])
+@pytest.mark.parametrize(
+    "name", ["mambaeye", "globalmamba_plain", "globalmamba_plain_bidirectional", "vmamba"]
+)
 def test_golden_models(name):
     data, model = golden(name)[0], load_model(GOLDEN / f"{name}.safetensors").to(DEVICE)
     if name == "mambaeye":

@@ -17,6 +17,14 @@ from saccade_nb.ssm.stack import Stack
 from saccade_nb.training.loop import make_optimizers
 
 LAYERS = {"mamba": partial(Mamba, 16, 4), "mamba2": partial(Mamba2, 16, 4, headdim=8, chunk_size=8)}
+
+
+@pytest.fixture(params=["torch", "numba"])
+def each_backend(request):
+    with use_backend(request.param):
+        yield
+
+
 every_layer = pytest.mark.parametrize("make", LAYERS.values(), ids=LAYERS)
 
 
@@ -37,13 +45,13 @@ def test_a_sequence_split_anywhere_equals_one_pass(make, backend, pieces):
 
 
 @every_layer
-def test_a_sample_alone_equals_itself_in_a_batch(make):
+def test_a_sample_alone_equals_itself_in_a_batch(make, each_backend):
     layer, x = make(), torch.randn(4, 37, 16) * torch.tensor([1, 100, 0.01, 1])[:, None, None]
     close(layer(x[3:]), layer(x)[3:], 1e-5)
 
 
 @every_layer
-def test_layers_are_causal(make):
+def test_layers_are_causal(make, each_backend):
     layer, x = make(), torch.randn(1, 40, 16)
     before, after = layer(x), layer(x + (torch.arange(40) == 21)[:, None])
     assert torch.equal(before[:, :21], after[:, :21])
@@ -52,7 +60,7 @@ def test_layers_are_causal(make):
 
 @pytest.mark.parametrize("d_conv", [1, 2, 5])
 @pytest.mark.parametrize("kind", [Mamba, partial(Mamba2, headdim=7)])
-def test_odd_widths_and_strides(kind, d_conv):
+def test_odd_widths_and_strides(kind, d_conv, each_backend):
     layer, x = kind(7, d_state=3, d_conv=d_conv, expand=3), torch.randn(2, 7, 19).mT
     first, state = layer.step(x[:, :1])
     close(torch.cat([first, layer.step(x[:, 1:], state)[0]], 1), layer(x.contiguous()), 1e-5)
@@ -109,7 +117,7 @@ def test_weight_decay_spares_the_dynamics_even_after_a_copy(make, kind):
 
 
 @every_layer
-def test_48_layers_under_bfloat16(make):
+def test_48_layers_under_bfloat16(make, each_backend):
     stack, x, streams = Stack(16, 48, make), torch.randn(1, 40, 16), []
     stack.layers[-1].register_forward_hook(lambda block, args, out: streams.append(out.dtype))
     with torch.autocast("cpu", torch.bfloat16):
@@ -121,7 +129,7 @@ def test_48_layers_under_bfloat16(make):
 
 
 @every_layer
-def test_a_stack_converted_to_bfloat16_runs(make):
+def test_a_stack_converted_to_bfloat16_runs(make, each_backend):
     stack, x = Stack(16, 2, make), torch.randn(1, 20, 16)
     expected = stack(x)
     close(stack.bfloat16()(x.bfloat16()), expected, 0.1)
@@ -131,7 +139,7 @@ def test_a_stack_converted_to_bfloat16_runs(make):
 @pytest.mark.parametrize(
     "compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.full)]
 )
-def test_compiled_equals_eager_at_two_lengths(make, compiler):
+def test_compiled_equals_eager_at_two_lengths(make, compiler, each_backend):
     torch.compiler.reset()
     layer = make()
     compiled = torch.compile(layer, backend=compiler, fullgraph=True)

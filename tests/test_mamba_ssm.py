@@ -69,7 +69,11 @@ def test_the_kernels_limits(scan, shape, dtype, n, reason, monkeypatch):
 def test_the_real_kernels_in_the_interpreter():
     source = ROOT / ".tools" / "mamba_ssm"
     assert source.is_dir(), "run make test-full, which fetches mamba-ssm"
-    env = os.environ | {"TRITON_INTERPRET": "1", "MAMBA_DETERMINISTIC": "1", "MAMBA_SSM_SOURCE": str(source)}
+    env = os.environ | {
+        "TRITON_INTERPRET": "1",
+        "MAMBA_DETERMINISTIC": "1",
+        "MAMBA_SSM_SOURCE": str(source),
+    }
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/mamba_ssm_cases.py"]
     assert subprocess.run(command, cwd=ROOT, env=env).returncode == 0
 

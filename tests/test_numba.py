@@ -1,4 +1,4 @@
-"""What is particular to the fused CPU kernels. They also run in the scan, layer and parity tests."""
+"""What is particular to the fused CPU kernels. The scan and layer tests run them too."""
 
 import os
 import shutil
@@ -130,7 +130,9 @@ def test_the_operators_are_well_formed():
 
     scan = [rand(2, 5, 1, 3), rand(2, 5, 2, 2), rand(2, 4, 3), rand(2, 5, 2, 4), rand(2, 5, 2, 4)]
     routes = torch.stack([torch.arange(5), torch.arange(5).flip(0)], 1)
-    torch.library.opcheck(operators.scan, (*scan, rand(2, 3), rand(2, 3, 3), routes, rand(2, 2, 4, 3), True))
+    torch.library.opcheck(
+        operators.scan, (*scan, rand(2, 3), rand(2, 3, 3), routes, rand(2, 2, 4, 3), True)
+    )
     torch.library.opcheck(operators.conv, (rand(2, 5, 3), rand(2, 3, 3), rand(4, 3), rand(3)))
     torch.library.opcheck(operators.gate, (rand(2, 5, 3), rand(2, 5, 3), rand(3)))
 
@@ -161,18 +163,31 @@ SCAN = (
 
 def test_a_read_only_install_caches_elsewhere_or_does_without(tmp_path):
     """A file in place of each cache folder stops even root from writing there."""
-    shutil.copytree(ROOT / "saccade_nb", tmp_path / "saccade_nb", ignore=shutil.ignore_patterns("__pycache__", "data"))
+    shutil.copytree(
+        ROOT / "saccade_nb",
+        tmp_path / "saccade_nb",
+        ignore=shutil.ignore_patterns("__pycache__", "data"),
+    )
     (tmp_path / "saccade_nb" / "ssm" / "cpu" / "__pycache__").touch()
     (tmp_path / "blocked").touch()
-    code = SCAN + "from saccade_nb.ssm.cpu.scan_kernels import scan_forward as k; print(len(k.signatures))"
+    code = (
+        SCAN
+        + "from saccade_nb.ssm.cpu.scan_kernels import scan_forward as k; print(len(k.signatures))"
+    )
     for home, compilations in [("blocked", 1), ("home", 1), ("home", 0)]:
-        env = {k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
-        printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env | {"HOME": str(tmp_path / home)})
+        env = {
+            k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
+        }
+        printed = subprocess.check_output(
+            [sys.executable, "-c", code], cwd=tmp_path, env=env | {"HOME": str(tmp_path / home)}
+        )
         assert printed.split() == [b"6.0", b"%d" % compilations]
 
 
 def test_a_broken_numba_falls_back_and_says_so_once(tmp_path):
     (tmp_path / "numba.py").write_text("raise ImportError('needs an older NumPy')")
     code = SCAN + "from saccade_nb.ssm import Mamba2; Mamba2(32)(torch.ones(1, 2, 32))"
-    done = subprocess.run([sys.executable, "-W", "always", "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-W", "always", "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
     assert (done.returncode, done.stdout) == (0, "6.0\n") and done.stderr.count("older NumPy") == 1

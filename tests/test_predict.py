@@ -83,6 +83,11 @@ def test_mistakes_are_named(eye, options, message):
         predict(eye, torch.rand(3, 9, 9), **options)
 
 
+def test_importing_does_not_load_numba():
+    code = "import sys; from saccade_nb import *; print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
 def test_predicting_loads_no_drawing_library():
     code = (
         "import sys; from saccade_nb import *; predict(None, sample_picture('bag'));"

@@ -140,20 +140,22 @@ def largest_and_saved(scan, inputs):
 
 
 @pytest.mark.parametrize("heads", [False, True])
-def test_no_state_is_kept_for_every_step(heads):
+@pytest.mark.parametrize("backend", ["torch", "numba"])
+def test_no_state_is_kept_for_every_step(heads, backend):
     time, n, scan = 512, 64, ssd if heads else selective_scan
     inputs = make_inputs(heads, time, batch=1, width=4 if heads else 64, n=n, head_dim=32)
     every_state = inputs[0].numel() * n
-    largest, saved = largest_and_saved(scan, inputs)
+    largest, saved = largest_and_saved(partial(scan, backend=backend), inputs)
     assert largest <= every_state / 8 and saved < every_state / 2
     assert largest_and_saved(partial(scan, backend="reference"), inputs)[1] > every_state
 
 
 @pytest.mark.parametrize("heads", [False, True])
-def test_half_precision_input_keeps_a_float32_state(heads):
+@pytest.mark.parametrize("backend", ["torch", "numba"])
+def test_half_precision_input_keeps_a_float32_state(heads, backend):
     scan, inputs = ssd if heads else selective_scan, [t.bfloat16() for t in make_inputs(heads, 70)]
     with torch.autocast("cpu", torch.bfloat16):
-        y, state = scan(*inputs)
+        y, state = scan(*inputs, backend=backend)
     assert (y.dtype, state.dtype) == (torch.bfloat16, torch.float32)
     close(state, scan(*[t.double() for t in inputs], backend="reference")[1], 1e-5)
 
@@ -167,7 +169,7 @@ def test_no_steps_leave_the_state_alone(heads):
 
 def test_use_backend_chooses_and_restores():
     inputs = make_inputs(True, 100)
-    loop, chunked = ssd(*inputs, backend="reference")[0], ssd(*inputs)[0]
+    loop, chunked = ssd(*inputs, backend="reference")[0], ssd(*inputs, backend="numba")[0]
     assert not torch.equal(loop, chunked)
     with pytest.raises(KeyError), use_backend("reference"):
         assert torch.equal(ssd(*inputs)[0], loop)

@@ -29,5 +29,5 @@ def test_the_wheel_carries_the_model_the_data_and_the_lessons(tmp_path):
     printed = subprocess.check_output(
         [sys.executable, "-c", code], cwd=tmp_path, env=env, text=True
     )
-    lessons = len(list((source / "nbs").rglob("*.ipynb")))
+    lessons = sum(f.suffix in (".ipynb", ".gif") for f in (source / "nbs").rglob("*"))
     assert printed.split() == ["True", "Bag", "6000", "mambaeye_micro", str(lessons)]

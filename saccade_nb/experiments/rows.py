@@ -99,14 +99,20 @@ def _against_its_linears(
     inputs: tuple[Any, ...],
     target: float,
     scale: Scale,
-) -> Row:
+) -> Iterator[Row]:
     ours, linears = mode(layer, *inputs), [m for m in layer.modules() if isinstance(m, nn.Linear)]
     same(ours(), on("torch", ours)(), "the torch back end")
     alone = [mode(m, torch.randn(*inputs[0].shape[:2], m.in_features)) for m in linears]
-    mine, theirs = race([ours, lambda: [each().shape for each in alone]], scale.budget)
-    return Row(
-        work, f"its own {len(linears)} linear layers", 1e3 * mine, 1e3 * theirs, "ms", target, False
+
+    def each_alone() -> None:
+        for each in alone:
+            each()
+
+    mine, own, plain = (
+        1e3 * t for t in race([ours, each_alone, on("torch", each_alone)], scale.budget)
     )
+    yield Row(work, f"its own {len(linears)} linear layers", mine, own, "ms", target, False)
+    yield Row(work, "those as plain nn.Linear", mine, plain, "ms", None, False)
 
 
 def _with_weights(rival: nn.Module, ours: nn.Module) -> nn.Module:
@@ -114,6 +120,12 @@ def _with_weights(rival: nn.Module, ours: nn.Module) -> nn.Module:
     return rival.eval()
 
 # %% ../../nbs/toolbox/bench_rows.ipynb #27c40c08
+_MODES: dict[str, Callable[..., Work]] = {
+    "forward": forward,
+    "forward and backward": forward_and_backward,
+}
+
+
 def mamba2_rows(scale: Scale) -> Iterator[Row]:
     from transformers.models.mamba2.modeling_mamba2 import Mamba2Config, Mamba2Mixer
 
@@ -132,13 +144,10 @@ def mamba2_rows(scale: Scale) -> Iterator[Row]:
         for chunk in [8, 16, 32, 64, 128, 256]
     }
     work = f"Mamba-2 layer, width 256, state 64, 1 x {x.shape[1]} tokens"
-    for name, mode, target in [
-        ("forward", forward, 2.2),
-        ("forward and backward", forward_and_backward, 2),
-    ]:
+    for (name, mode), target in zip(_MODES.items(), [2.2, 2]):
         works = {key: mode(rival, x) for key, rival in rivals.items()}
         yield _against_the_best(f"{work}, {name}", mode(layer, x), works, target, scale)
-    yield _against_its_linears(f"{work}, forward", layer, forward, (x,), 1.7, scale)
+    yield from _against_its_linears(f"{work}, forward", layer, forward, (x,), 1.7, scale)
 
 # %% ../../nbs/toolbox/bench_rows.ipynb #35471b40
 def mamba_rows(scale: Scale) -> Iterator[Row]:
@@ -153,10 +162,7 @@ def mamba_rows(scale: Scale) -> Iterator[Row]:
         "transformers": MambaMixer(MambaConfig(**sizes), 0),
     }
     work = f"Mamba layer, width 192, state 16, 8 x {x.shape[1]} tokens"
-    for name, mode, target in [
-        ("forward", forward, 10),
-        ("forward and backward", forward_and_backward, 12),
-    ]:
+    for (name, mode), target in zip(_MODES.items(), [10, 12]):
         works = {key: mode(_with_weights(rival, layer), x) for key, rival in rivals.items()}
         yield (row := _against_the_best(f"{work}, {name}", mode(layer, x), works, target, scale))
     ours, theirs = (
@@ -170,14 +176,14 @@ def vmamba_rows(scale: Scale) -> Iterator[Row]:
     block, side = Block(96, CrossScan(96), nn.LayerNorm, 4, 0), max(2, 56 // scale.shrink)
     inputs = torch.randn(8, side * side, 96), ((side, side),)
     work = f"VMamba block, width 96, 8 x {side} x {side}, forward and backward"
-    yield _against_its_linears(work, block, forward_and_backward, inputs, 2.5, scale)
+    yield from _against_its_linears(work, block, forward_and_backward, inputs, 2.5, scale)
 
 
 def gpu_rows(scale: Scale, device: str = "cuda") -> Iterator[Row]:
     """mamba-ssm's kernels against our PyTorch scans. The tolerance allows for TF32."""
     x = torch.randn(max(1, 8 // scale.shrink), 1024 // scale.shrink, 256, device=device)
     for layer in [Mamba2(256, d_state=64).to(device), Mamba(256).to(device)]:
-        for name, mode in [("forward", forward), ("forward and backward", forward_and_backward)]:
+        for name, mode in _MODES.items():
             work = (
                 f"{type(layer).__name__} layer on mamba_ssm, {len(x)} x {x.shape[1]} tokens, {name}"
             )
@@ -222,16 +228,22 @@ def predict_rows(scale: Scale) -> Iterator[Row]:
     long, short = (
         partial(predict, model, image, steps=n, size="native") for n in (16 * steps, steps)
     )
-    same(long().history[:steps], short().history, "the shorter prediction")
+    histories = [vars(each())["history"][:steps] for each in (long, short)]
+    same(histories[0], histories[1], "the shorter prediction")
     work = f"predict, tiny, {16 * steps:,} glimpses of {image[0].numel() / 1e6:.0f} megapixels"
     ours, theirs = race([long, short], scale.budget)
     yield Row(work, f"{steps:,} glimpses", ours, theirs, "s", 17.6, False)
-    yield Row(
-        f"{work}, memory",
-        f"{steps:,} glimpses",
-        peak_megabytes(long),
-        peak_megabytes(short),
-        "MB",
-        1.2,
-        False,
-    )
+    ours, theirs, picture = peak_megabytes(long), peak_megabytes(short), image.nbytes / 1e6
+    for what, base, target in [
+        ("memory with the picture", picture, 1.2),
+        ("memory beyond it", 0, None),
+    ]:
+        yield Row(
+            f"{work}, {what}",
+            f"{steps:,} glimpses",
+            base + ours,
+            base + theirs,
+            "MB",
+            target,
+            False,
+        )

@@ -19,7 +19,7 @@ from torch import Tensor
 from .glimpses import cut_patches, embed_moves, glimpse
 from .losses import scheduled_loss
 from .paths import PATHS, PathFunction, scan_path
-from ..images import check_size, resize, to_float
+from ..images import check_size, resize, thumbnail
 from ..settings import check_keys, check_range
 from ..tasks import Batch, Prediction, Task
 
@@ -144,7 +144,7 @@ class GlimpseTask(Task):
         boxes = torch.cat([corners, torch.full_like(corners, model.patch_size)], 1) * scale.repeat(
             2
         )
-        preview = to_float(resize(view["images"], min(384, int(view["sizes"].max())))).cpu()
+        preview = thumbnail(view["images"])
         return GlimpsePrediction(
             history[-1], model.class_names, preview, history, boxes, (height, width)
         )

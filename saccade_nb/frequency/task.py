@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..images import check_size, resize, to_float
+from ..images import check_size, resize, thumbnail, to_float
 from ..settings import check_range
 from ..tasks import Batch, Prediction, Task
 
@@ -108,8 +108,7 @@ class ImageTask(Task):
         self.reading(stop_at=stop_at)  # refuses it
         view = self._view(image)
         probs = model(normalise(view[None].to(model.device)))[0].float().softmax(-1).cpu()
-        preview = to_float(resize(view, min(384, max(view.shape[1:])))).cpu()
-        return Prediction(probs, model.class_names, preview)
+        return Prediction(probs, model.class_names, thumbnail(view))
 
 # %% ../../nbs/toolbox/image_task.ipynb #4ecbc79a
 def image_task(img_size: int) -> ImageTask:

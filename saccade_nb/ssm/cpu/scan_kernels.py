@@ -8,8 +8,6 @@ __all__ = ['CHUNK', 'scan_forward', 'scan_backward']
 # %% ../../../nbs/toolbox/scan_kernels.ipynb #63d62a2b
 from typing import Any
 
-import numpy as np
-
 from saccade_nb.ssm.cpu.lanes import (
     LANES,
     add_to,
@@ -119,7 +117,7 @@ def _advance_four(
         _enter(state, kept, b, g, chunk, i + 3, c, width),
     )
     B, C = BC[0, i : i + 4], BC[1, i : i + 4]
-    for t in range(np.uintp(steps)):
+    for t in range(steps):
         a, u, y = (
             load(rows, (_DECAY, t, 0), LANES),
             load(rows, (_U, t, 0), LANES),
@@ -178,7 +176,7 @@ def scan_forward(
                 for i in range(together, n):
                     _decays(A, g, i, c, steps, rows)
                     h = _enter(state, kept, b, g, start // CHUNK, i, c, width)
-                    for t in range(np.uintp(steps)):
+                    for t in range(steps):
                         h = load(rows, (_DECAY, t, 0), LANES) * h + BC[0, i, t] * load(
                             rows, (_U, t, 0), LANES
                         )
@@ -191,12 +189,12 @@ def scan_forward(
 @compiled
 def _unwind(h: Any, dh: Any, rate: Any, i: int, steps: int, rows: Any, BC: Any, dBC: Any) -> Any:
     """Replay state number i over a chunk from `h`, then carry `dh` back. Returns it, and dA."""
-    for t in range(np.uintp(steps)):
+    for t in range(steps):
         store(rows, (_H, t, 0), LANES, h)
         h = load(rows, (_DECAY, t, 0), LANES) * h + BC[0, i, t] * load(rows, (_U, t, 0), LANES)
     drate = zeros(rows)
     for back in range(steps):
-        t = np.uintp(steps - 1 - back)
+        t = steps - 1 - back
         dy = load(rows, (_Y, t, 0), LANES)
         dh = dh + BC[1, i, t] * dy
         dBC[0, i, t] += total(dh * load(rows, (_U, t, 0), LANES))
