@@ -6,6 +6,10 @@ format:
   html:
     theme: [cosmo, styles.scss]
     toc: true
+    grid:
+      sidebar-width: 250px
+      body-width: 900px
+      margin-width: 190px
     code-overflow: scroll
     html-math-method:
       method: katex

@@ -102,7 +102,7 @@ def save_gif(result: GlimpsePrediction, file: str | os.PathLike[str]) -> Path:
     ]
     # With one palette for all the frames, a GIF stores only what changes between them.
     sample = Image.fromarray(np.vstack([np.asarray(frames[i]) for i in (0, len(frames) // 2, -1)]))
-    palette = sample.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=2)
+    palette = sample.quantize(255, Image.Quantize.FASTOCTREE)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     buffer, durations = io.BytesIO(), [250] * len(rest) + [2000]
     first.save(buffer, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .serialization import Grids, to_maps
+from .serialization import Grids
 
 # %% ../../nbs/3_frequencies/07_attention.ipynb #a3bb9daa
 class CausalAttention(nn.Module):
