@@ -6,11 +6,16 @@ from setuptools import find_namespace_packages, setup
 
 settings = ConfigParser()
 settings.read("settings.ini", encoding="utf-8")
+extras = {
+    name: settings["DEFAULT"][f"{name}_requirements"].split()
+    for name in ["dense", "dev", "gpu", "training"]
+}
+extras["dev"] += extras["dense"] + extras["training"]
 lessons = find_namespace_packages("nbs")
 
 setup(
     install_requires=settings["DEFAULT"]["requirements"].split(),
-    extras_require={e: settings["DEFAULT"][f"{e}_requirements"].split() for e in ["dev", "gpu"]},
+    extras_require=extras,
     packages=[
         *find_namespace_packages(include=["saccade_nb", "saccade_nb.*"]),
         "saccade_nb.lessons",

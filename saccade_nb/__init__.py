@@ -6,39 +6,46 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from .datasets import load_dataset
+    from .classifying import ClassifierTask, Prediction
     from .cost import count_macs
-    from .eye import glimpse, scan_path
+    from .datasets import load_dataset
+    from .eye import GlimpseTask, glimpse, scan_path
+    from .frequency import ImageTask
     from .images import load_image, sample_picture
     from .inference import predict
-    from .tasks import Prediction
-    from .training import Recipe, Report, Run, evaluate, train
+    from .results import Scores
+    from .tasks import Model, Task
+    from .training import Recipe, Report, Run, Sweep, evaluate, sweep, train
     from .zoo.loading import list_models, load_model
-    from .zoo.registry import create_model
+    from .zoo.registry import create_model, register_model
     from .zoo.saving import save_model
 
 __all__ = [
     "load_image", "sample_picture", "load_dataset", "scan_path", "glimpse",
     "create_model", "load_model", "save_model", "list_models", "predict", "Prediction",
-    "count_macs", "Recipe", "train", "Run", "evaluate", "Report",
+    "count_macs", "Recipe", "train", "Run", "evaluate", "Report", "sweep", "Sweep",
+    "register_model", "Model", "Task", "ClassifierTask", "ImageTask", "GlimpseTask", "Scores",
 ]
 
 _HOMES = {
+    "classifying": ["ClassifierTask", "Prediction"],
     "cost": ["count_macs"],
     "datasets": ["load_dataset"],
-    "eye": ["glimpse", "scan_path"],
+    "eye": ["GlimpseTask", "glimpse", "scan_path"],
+    "frequency": ["ImageTask"],
     "images": ["load_image", "sample_picture"],
     "inference": ["predict"],
-    "tasks": ["Prediction"],
-    "training": ["Recipe", "Report", "Run", "evaluate", "train"],
+    "results": ["Scores"],
+    "tasks": ["Model", "Task"],
+    "training": ["Recipe", "Report", "Run", "Sweep", "evaluate", "sweep", "train"],
     "zoo.loading": ["list_models", "load_model"],
-    "zoo.registry": ["create_model"],
+    "zoo.registry": ["create_model", "register_model"],
     "zoo.saving": ["save_model"],
 }
 
 
 def __getattr__(name: str) -> object:
-    if name in ("ssm", "eye", "frequency", "training", "explore"):
+    if name in ("ssm", "eye", "frequency", "training", "fovea", "dense", "explore"):
         return _import_module(f".{name}", __name__)
     for module, names in _HOMES.items():
         if name in names:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../nbs/toolbox/cli.ipynb #35644062
+# %% ../nbs/toolbox/cli.ipynb #538a1d8a
 import argparse
 import json
+import os
 import sys
 import tomllib
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from typing import Any, NoReturn
 
 from . import __version__
 
-# %% ../nbs/toolbox/cli.ipynb #f434a7c1
+# %% ../nbs/toolbox/cli.ipynb #8a576a53
 def _say(message: object) -> None:
     print("saccade-nb:", " ".join(str(message).splitlines()), file=sys.stderr)
 
@@ -30,22 +31,36 @@ def _lab(args: argparse.Namespace) -> int:
     return 0
 
 
-def _reading(args: argparse.Namespace) -> dict[str, Any]:
-    return {key: getattr(args, key) for key in ["path", "steps", "size", "seed", "device"]}
+_READING = ["path", "steps", "size", "seed", "device", "stop_at", "min_score", "multi_scale"]
 
-# %% ../nbs/toolbox/cli.ipynb #ab6960bc
+
+def _reading(args: argparse.Namespace) -> dict[str, Any]:
+    return {key: getattr(args, key) for key in _READING if key in args}
+
+# %% ../nbs/toolbox/cli.ipynb #41ab2561
+def _check_output(option: str, file: Path | None, suffix: str, images: Sequence[str] = ()) -> None:
+    if file is None:
+        return
+    if len(images) > 1:
+        raise ValueError(f"{option} takes one image, but got {len(images)}")
+    if file.suffix.lower() != suffix:
+        raise ValueError(
+            f"{option} names the file to write, which must end in {suffix}, not {file}"
+        )
+    if images and file.resolve() == Path(images[0]).resolve():
+        raise ValueError(f"{option} would overwrite the image {file}: choose another name")
+    if not file.expanduser().parent.is_dir():
+        raise FileNotFoundError(f"cannot write {file}: there is no folder {file.parent}")
+
+
 def _predict(args: argparse.Namespace) -> int:
     from saccade_nb.images import read_pixels
     from saccade_nb.inference import predict
     from saccade_nb.tasks import describe_classes
     from saccade_nb.zoo.loading import load_model
 
-    if args.gif and len(args.images) > 1:
-        raise ValueError(f"--gif takes one image, but got {len(args.images)}")
-    if args.gif and args.gif.suffix.lower() != ".gif":
-        raise ValueError(f"--gif names the file to write, which must end in .gif, not {args.gif}")
-    if args.gif and args.gif.resolve() == Path(args.images[0]).resolve():
-        raise ValueError(f"--gif would overwrite the image {args.gif}: choose another name")
+    _check_output("--gif", args.gif, ".gif", args.images)
+    _check_output("--plot", args.plot, ".png", args.images)
     model, failed = load_model(args.model), 0
     for image in args.images:
         try:
@@ -54,22 +69,23 @@ def _predict(args: argparse.Namespace) -> int:
             _say(error)
             failed += 1
             continue
-        result: Any = predict(model, pixels, stop_at=args.stop_at, **_reading(args))
+        result = predict(model, pixels, **_reading(args))
         if args.gif and not hasattr(result, "save_gif"):
             raise ValueError(f"--gif needs a model that takes glimpses, not {model.architecture}")
-        if args.json:
-            print(
-                json.dumps({"image": image, "label": result.label, "confidence": result.confidence})
-            )
-        else:
-            print(f"{image}: " + ", ".join(f"{name} {p:.0%}" for name, p in result.top(3)))
+        print(
+            json.dumps({"image": image, **result.to_dict()}) if args.json else f"{image}: {result}"
+        )
+        if args.plot:
+            result.save_plot(args.plot)
         if args.gif:
             result.save_gif(args.gif)
     if failed < len(args.images) and not args.json:
         _say(f"this model knows only {describe_classes(model.class_names)}")
+        if args.model is None:
+            _say("for ImageNet's 1,000 classes, add --model mambaeye_tiny.in1k (a download)")
     return 1 if failed else 0
 
-# %% ../nbs/toolbox/cli.ipynb #8493857a
+# %% ../nbs/toolbox/cli.ipynb #4106b855
 def _overrides(pairs: Sequence[str]) -> dict[str, Any]:
     overrides = {}
     for pair in pairs:
@@ -77,29 +93,53 @@ def _overrides(pairs: Sequence[str]) -> dict[str, Any]:
         if not equals:
             raise ValueError(f"expected key=value, such as epochs=5, but got {pair!r}")
         try:
-            overrides[key] = text if key == "data" else tomllib.loads(f"value = {text}")["value"]
+            is_name = key in ("data", "init", "teacher")
+            overrides[key] = text if is_name else tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             overrides[key] = text
     return overrides
 
 
 def _train(args: argparse.Namespace) -> int:
+    from saccade_nb.training.checkpoints import is_unfinished
+
     from saccade_nb.training import Recipe, train
+    from saccade_nb.training.progress import headline
 
     recipe = Recipe.load(args.recipe).replace(**_overrides(args.overrides))
+    recipe = recipe.replace(data=args.data or recipe.data)
     numbered = (Path("runs", f"{Path(args.recipe).stem}-{n}") for n in count(1))
-    out = args.out or next(folder for folder in numbered if not folder.exists())
-    run = train(recipe, args.data, out)
-    print(f"validation top-1 {run.metrics[-1]['top1']:.2%}; the model is in {out}")
+    out = args.out or next(f for f in numbered if not f.exists() or is_unfinished(f, recipe))
+    run = train(recipe, out=out)
+    if os.environ.get("RANK", "0") == "0":
+        print("validation {} {:.2%};".format(*headline(run.metrics[-1])), f"the model is in {out}")
     return 0
+
+
+def _scoring(args: argparse.Namespace) -> dict[str, Any]:
+    _check_output("--plot", args.plot, ".png")
+    return _reading(args) | {
+        key: getattr(args, key) for key in ["holdout", "batch_size", "workers"]
+    }
 
 
 def _evaluate(args: argparse.Namespace) -> int:
     from saccade_nb.training import evaluate
 
-    report = evaluate(args.model, args.data, **_reading(args))
-    figures = {"top1": report.top1, "top5": report.top5, "images": report.images}
-    print(json.dumps(figures) if args.json else f"{args.data}: {report}")
+    report = evaluate(args.model, args.data, **_scoring(args))
+    print(json.dumps(report.metrics | {"images": report.images}) if args.json else report)
+    if args.plot:
+        report.save_plot(args.plot)
+    return 0
+
+
+def _sweep(args: argparse.Namespace) -> int:
+    from saccade_nb.training import sweep
+
+    result = sweep(args.model, args.data, args.sizes, args.paths, **_scoring(args))
+    print("\n".join(map(json.dumps, result.rows())) if args.json else result)
+    if args.plot:
+        result.save_plot(args.plot)
     return 0
 
 
@@ -110,7 +150,7 @@ def _bench(args: argparse.Namespace) -> int:
     print(json.dumps(results) if args.json else as_markdown(results))
     return 0
 
-# %% ../nbs/toolbox/cli.ipynb #825bb07f
+# %% ../nbs/toolbox/cli.ipynb #48551309
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         _say(f"{message} (see {self.prog} --help)")
@@ -121,13 +161,32 @@ def _size(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
-def _add_reading_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--path", help="the scan path, such as random, golden or raster")
-    parser.add_argument("--steps", type=int, help="the number of glimpses")
-    parser.add_argument("--size", type=_size, help="the longer side in pixels, or 'native'")
-    parser.add_argument("--seed", type=int, default=0, help="the seed of a random path (0)")
-    parser.add_argument("--device", help="such as cpu, cuda or mps (cpu)")
-    parser.add_argument("--json", action="store_true", help="print one JSON object per line")
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "--data": {"help": "a folder, fashion_mini, fashion_mnist or imagenette"},
+    "--path": {"help": "the scan path, such as random, golden or raster"},
+    "--size": {"type": _size, "help": "the longer side in pixels, or 'native'"},
+    "--steps": {"type": int, "help": "the number of glimpses"},
+    "--stop-at": {"type": float, "metavar": "P", "help": "stop glimpsing at this confidence"},
+    "--min-score": {"type": float, "metavar": "P", "help": "leave out weaker detections (0.5)"},
+    "--multi-scale": {
+        "action": "store_const",
+        "const": True,
+        "help": "segment at six sizes, with and without a flip",
+    },
+    "--holdout": {
+        "type": float,
+        "default": 0.0,
+        "metavar": "SHARE",
+        "help": "score the training pictures that a recipe with this holdout kept aside",
+    },
+    "--batch-size": {"type": int, "default": 64, "metavar": "N", "help": "pictures at once (64)"},
+    "--workers": {"type": int, "default": 0, "metavar": "N", "help": "loader processes (0)"},
+    "--seed": {"type": int, "default": 0, "help": "the seed of a random path (0)"},
+    "--device": {"help": "such as cpu, cuda or mps (cpu)"},
+    "--max-pixels": {"type": int, "metavar": "N", "help": "refuse larger pictures (250000000)"},
+    "--plot": {"type": Path, "metavar": "FILE", "help": "draw the result in a PNG file"},
+    "--json": {"action": "store_true", "help": "print one JSON object per line"},
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -135,54 +194,50 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, run: Any, purpose: str) -> argparse.ArgumentParser:
+    def command(name: str, run: Any, purpose: str, options: str = "") -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         sub.set_defaults(run=run)
+        for option in options.split():
+            sub.add_argument(option, **_OPTIONS[option])
         return sub
 
-    model, data = (
-        "a trained model's name, folder or file",
-        "a folder, fashion_mini or fashion_mnist",
-    )
+    model = "a trained model's name, folder or file"
+    reading = "--steps --stop-at --seed --device --max-pixels --plot --json"
+    scoring = f"--data --holdout --batch-size --workers {reading}"
+
     lab = command("lab", _lab, "open the lessons in JupyterLab")
     lab.add_argument("dir", nargs="?", type=Path, metavar="DIR", help="where to copy the lessons")
     lab.add_argument("--no-browser", action="store_true", help="only print the address")
     lab.add_argument("--port", type=int, help="the port to serve on")
 
-    predict = command("predict", _predict, "classify pictures")
+    options = f"--path --size --min-score --multi-scale {reading}"
+    predict = command("predict", _predict, "run a model on pictures", options)
     predict.add_argument("images", nargs="+", metavar="IMAGE")
-    predict.add_argument("--model", help=f"{model} (mambaeye_micro.fashion)")
-    _add_reading_options(predict)
-    predict.add_argument("--stop-at", type=float, metavar="P", help="stop at this confidence")
-    predict.add_argument(
-        "--gif", type=Path, metavar="FILE", help="write an animation of the glimpses"
-    )
+    predict.add_argument("--model", help=f"{model} (mambaeye_micro.imagenette)")
+    predict.add_argument("--gif", type=Path, metavar="FILE", help="animate the glimpses")
 
-    train = command("train", _train, "train a model")
+    train = command("train", _train, "train a model, or resume its run", "--data --max-pixels")
+    train.add_argument("recipe", metavar="RECIPE", help="a recipe or architecture, or a TOML file")
     train.add_argument(
-        "recipe", metavar="RECIPE", help="a recipe's or architecture's name, or a file"
+        "overrides", nargs="*", default=[], metavar="key=value", help="such as epochs=5"
     )
-    train.add_argument(
-        "overrides",
-        nargs="*",
-        default=[],
-        metavar="key=value",
-        help="such as epochs=5 or task.size=48",
-    )
-    train.add_argument("--data", help=f"{data} (the recipe's)")
-    train.add_argument("--out", metavar="DIR", help="a new folder for the run (runs/RECIPE-1)")
+    train.add_argument("--out", metavar="DIR", help="the run's folder (runs/RECIPE-1, -2, ...)")
 
-    evaluate = command("evaluate", _evaluate, "measure a model's accuracy")
+    options = f"--path --size --multi-scale {scoring}"
+    evaluate = command("evaluate", _evaluate, "measure a model's accuracy", options)
     evaluate.add_argument("model", metavar="MODEL", help=model)
-    evaluate.add_argument("--data", default="fashion_mini", help=f"{data} (fashion_mini)")
-    _add_reading_options(evaluate)
+
+    sweep = command("sweep", _sweep, "measure a classifier over sizes and scan paths", scoring)
+    sweep.add_argument("model", metavar="MODEL", help=model)
+    sweep.add_argument("--sizes", nargs="+", type=_size, help="(half to twice the model's own)")
+    sweep.add_argument("--paths", nargs="+", help="(the model's own)")
 
     bench = command("bench", _bench, "measure speed and memory against other implementations")
     bench.add_argument("--quick", action="store_true", help="tiny inputs, to check that it runs")
     bench.add_argument("--json", action="store_true", help="print the results as one JSON object")
     return parser
 
-# %% ../nbs/toolbox/cli.ipynb #24def47d
+# %% ../nbs/toolbox/cli.ipynb #36510be1
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     parser = _parser()
@@ -192,9 +247,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if list_name:  # pictures and overrides may also follow the options
         setattr(args, list_name, [*getattr(args, list_name), *rest])
+    if getattr(args, "max_pixels", None) is not None:
+        if args.max_pixels < 1:
+            parser.error(f"--max-pixels is {args.max_pixels}, but must be at least 1")
+        os.environ["SACCADE_NB_MAX_PIXELS"] = str(args.max_pixels)  # for the workers too
     try:
         return int(args.run(args))
-    except (ValueError, OSError, FloatingPointError) as error:
+    except (ValueError, OSError, FloatingPointError, ImportError) as error:
         _say(error)
         return 1
     except KeyboardInterrupt:

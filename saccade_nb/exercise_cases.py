@@ -411,3 +411,210 @@ def _conv_macs() -> Case:
 def _break_even() -> Case:
     dim, n = _between(8, 400), _between(1, 64)
     return (dim, n), next(t for t in range(1, 999) if 2 * t * t * dim >= 2 * 3 * t * 2 * dim * n)
+
+# %% ../nbs/toolbox/exercise_cases.ipynb #233d0555
+@_exercise
+def _translate_labels() -> Case:
+    ours, kept = ["ant", "bee", "cat", "dog", "eel"], torch.randperm(5)[:3]
+    labels = torch.randint(3, (6,))
+    return (labels, [ours[i] for i in kept.tolist()], ours), kept[labels]
+
+
+@_exercise
+def _share_visited() -> Case:
+    side, patch, steps = _between(20, 90), _between(4, 16), _between(5, 60)
+    cells = len(range(0, side, patch)) ** 2
+    return (side, patch, steps), len({step % cells for step in range(steps)}) / cells
+
+
+@_exercise
+def _blend_pairs() -> Case:
+    images, share = torch.rand(3, 3, 1, 1), float(torch.rand(()))
+    return (images, share), images[[2, 0, 1]].lerp(images, share)
+
+
+@_exercise
+def _kept_share() -> Case:
+    (top, left), (bottom, right) = torch.randint(-3, 3, (2,)), torch.randint(4, 11, (2,))
+    kept = torch.ones(7, 8)
+    kept[top.clamp(min=0) : bottom, left.clamp(min=0) : right] = 0
+    return (int(top), int(left), int(bottom), int(right), 7, 8), kept.mean()
+
+
+@_exercise
+def _combine_gradients() -> Case:
+    counts = torch.randint(1, 6, (3,))
+    each = torch.randn(int(counts.sum()), 2)
+    return (torch.stack([p.mean(0) for p in each.split(counts.tolist())]), counts), each.mean(0)
+
+
+@_exercise
+def _updates_to_forget() -> Case:
+    decay, updates = 1 - 1 / _between(10, 500), _between(5, 900)
+    return (decay, decay**updates), updates
+
+
+@_exercise
+def _resume_point() -> Case:
+    images, size, updates = _between(10, 40), _between(3, 9), _between(0, 30)
+    starts = [(epoch, start) for epoch in range(20) for start in range(0, images, size)]
+    return (updates, images, size), starts[updates]
+
+
+@_exercise
+def _best_interval() -> Case:
+    best, lifetime = _between(30, 900), _between(3600, 90000)
+    return (best**2 / (2 * lifetime), lifetime), best
+
+
+@_exercise
+def _piece_sizes() -> Case:
+    size, pieces = _between(1, 20), _between(2, 6)
+    return (size, pieces), [len(range(first, size, pieces)) for first in range(pieces)]
+
+
+@_exercise
+def _padded_accuracy() -> Case:
+    right, world = (torch.rand(_between(5, 11)) < 0.6).float(), _between(2, 4)
+    length = world * math.ceil(len(right) / world)
+    return (right, world), right[torch.arange(length) % len(right)].mean()
+
+
+@_exercise
+def _restrict_classes() -> Case:
+    logits, keep, temperature = torch.randn(2, 5), torch.randperm(5)[:3], _between(1, 4)
+    return (logits.softmax(-1), keep, temperature), (logits[:, keep] / temperature).softmax(-1)
+
+
+@_exercise
+def _kl_target() -> Case:
+    one_hot, teacher, (ratio, alpha) = torch.eye(3)[_between(0, 2)], torch.rand(3), torch.rand(2)
+    teacher, soft = teacher / teacher.sum(), one_hot.lerp(teacher / teacher.sum(), alpha)
+    total = ratio * soft + (1 - alpha) * (1 - ratio) / 3
+    return (one_hot, teacher, ratio, alpha), total / total.sum()
+
+
+@_exercise
+def _narrow_head() -> Case:
+    old, weight, kept = ["ant", "bee", "cat", "dog"], torch.randn(4, 2), torch.randperm(4)[:2]
+    return (weight, old, [old[i] for i in kept.tolist()]), weight[kept]
+
+
+@_exercise
+def _class_means() -> Case:
+    features, labels = torch.randn(7, 2), torch.randperm(7) % 3
+    return (features, labels, 3), torch.stack([features[labels == c].mean(0) for c in range(3)])
+
+
+@_exercise
+def _least_accumulation() -> Case:
+    size, gpus, room = 256 * _between(1, 8), _between(1, 8), _between(10, 200)
+    return (size, gpus, room), next(n for n in range(1, 999) if n * gpus * room >= size)
+
+
+@_exercise
+def _days_left() -> Case:
+    days, images, size, epochs = _between(1, 9), _between(900, 9000), 512, _between(10, 300)
+    return (epochs * len(range(0, images, size)) / (days * 24 * 3600), images, size, epochs), days
+
+# %% ../nbs/toolbox/exercise_cases.ipynb #35023174
+@_exercise
+def _token_pixel() -> Case:
+    grids, row, col = [(1, 2), (2, 3), (4, 6)], _between(0, 3), _between(0, 5)
+    return (8 + 6 * row + col, grids, 4), [4 * row, 4 * col]
+
+
+@_exercise
+def _add_coarser() -> Case:
+    fine, coarse = torch.rand(1, 4, 2), torch.rand(1, 2, 1)
+    return (fine, coarse), fine + torch.nn.functional.interpolate(coarse[None], (4, 2))[0]
+
+
+@_exercise
+def _box_overlap() -> Case:
+    starts, masks = torch.randint(6, (2, 2)), torch.zeros(2, 12, 12)
+    boxes = torch.cat([starts, starts + torch.randint(2, 7, (2, 2))], dim=1)
+    for mask, (top, left, bottom, right) in zip(masks, boxes):
+        mask[top:bottom, left:right] = 1
+    return tuple(boxes.float()), masks.amin(0).sum() / masks.amax(0).sum()
+
+
+@_exercise
+def _staircase_area() -> Case:
+    hits = (torch.rand(6) < 0.6).float()
+    objects, precisions = int(hits.sum()) + _between(1, 2), [hits[: i + 1].mean() for i in range(6)]
+    return (hits, objects), sum(max(precisions[i:]) for i in range(6) if hits[i]) / objects
+
+
+@_exercise
+def _pixel_loss() -> Case:
+    logits, labels = torch.randn(3, 2, 2), (torch.randperm(4) - 1).view(2, 2)
+    loss = torch.nn.functional.cross_entropy(logits[None], labels[None], ignore_index=-1)
+    return (logits, labels), loss
+
+
+@_exercise
+def _with_mirror() -> Case:
+    def segment(image: Tensor) -> Tensor:
+        return image.cumsum(-1)
+
+    image = torch.randn(3, 1, 3)
+    backwards = image.sum(-1, keepdim=True) - image.cumsum(-1) + image
+    return (segment, image), (segment(image).softmax(0) + backwards.softmax(0)) / 2
+
+
+@_exercise
+def _nudged() -> Case:
+    anchor, box = 5 + 20 * torch.rand(2, 4)
+    nudge = torch.cat([(box - anchor)[:2] / anchor[2:], (box / anchor)[2:].log()])
+    return (anchor, nudge), box
+
+
+@_exercise
+def _survivors() -> Case:
+    ious = torch.rand(5, 5).triu(1)
+    ious, left, kept = ious + ious.T + torch.eye(5), list(range(5)), []
+    while left:
+        kept.append(left[0])
+        left = [i for i in left if ious[kept[-1], i] <= 0.6]
+    return (ious, 0.6), kept
+
+# %% ../nbs/toolbox/exercise_cases.ipynb #41fca2d0
+@_exercise
+def _ladder_patches() -> Case:
+    bands = _between(1, 7)
+    return (bands,), sum(4**level for level in range(bands))
+
+
+@_exercise
+def _draw_cells() -> Case:
+    weights, cells = 0.1 + torch.rand(5), torch.randint(5, (4,))
+    return (weights, (weights.cumsum(0) - weights / 2)[cells] / weights.sum()), cells
+
+
+@_exercise
+def _calibration_error() -> Case:
+    confidence, right = 0.6 + 0.39 * torch.rand(8), (torch.rand(8) < 0.7).float()
+    peers = [(10 * confidence).floor() == (10 * c).floor() for c in confidence]
+    return (confidence, right), sum(
+        (confidence[p].mean() - right[p].mean()).abs() for p in peers
+    ) / 8
+
+
+@_exercise
+def _glimpse_limit() -> Case:
+    share, early, limit = _between(1, 9) / 10, _between(2, 20), _between(40, 256)
+    return (share, early, share * early + (1 - share) * limit), limit
+
+
+@_exercise
+def _glimpses_to_reach() -> Case:
+    curve, step = torch.rand(8).sort().values, _between(1, 8)
+    return (curve, float(curve[step - 1]) - 1e-6), step
+
+
+@_exercise
+def _step_weights() -> Case:
+    steps, early = _between(8, 64), _between(1, 8)
+    weights = [1 / math.sqrt(t + 1) for t in range(steps)]
+    return (steps, early), sum(weights[:early]) / sum(weights)

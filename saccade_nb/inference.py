@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['predict']
 
-# %% ../nbs/toolbox/inference.ipynb #134f898c
+# %% ../nbs/toolbox/inference.ipynb #8289fb30
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .images import ImageSource, read_pixels
 from .settings import check_range
-from .tasks import Prediction, borrowed
+from .tasks import borrowed
 from .zoo.loading import ModelSource, as_model
 
-# %% ../nbs/toolbox/inference.ipynb #4700c847
+# %% ../nbs/toolbox/inference.ipynb #e48d1b38
 def predict(
     model: ModelSource,
     source: ImageSource,
@@ -26,19 +27,22 @@ def predict(
     seed: int = 0,
     stop_at: float | None = None,
     device: str | torch.device | None = None,
-) -> Prediction:
-    """Classify one picture. `model` is a model or anything that `load_model` takes.
+    **settings: Any,
+) -> Any:
+    """Run a model on one picture. `model` is a model or anything that `load_model` takes.
+
+    A classifier gives a `Prediction`, and a dense model `Detections` or a `Segmentation`.
 
     `path` is the scan path, `steps` the number of glimpses, and `size` the longer side to resize
     to, or `"native"`. None means the model's own default. Models that read a picture whole
     take only `size`, and by default see its central square.
 
     With `stop_at`, a glimpse model stops once it gives one class that much probability.
-    The model runs on `device`, or else where it is; the result is on the CPU.
+    The model runs on `device`, or else where it is; the result is on the CPU. Other keywords
+    change the task's settings, such as a detector's `min_score`.
     """
-    if stop_at is not None:
-        check_range("stop_at", stop_at, 0, 1)
+    check_range("seed", seed, 0, 2**64)
     image, model = read_pixels(source), as_model(model)
-    task = model.task.reading(path=path, steps=steps, size=size)
+    task = model.task.reading(path=path, steps=steps, size=size, stop_at=stop_at, **settings)
     with borrowed(model, device):
-        return task.predict(model, image, seed, stop_at)
+        return task.predict(model, image, seed)

@@ -1,8 +1,12 @@
 import json
+import signal
 from pathlib import Path
 
 import torch
 from safetensors import safe_open
+
+from saccade_nb import Recipe, train
+from saccade_nb.training.progress import Progress
 
 ROOT = Path(__file__).parent.parent
 GOLDEN = ROOT / "tests" / "golden"
@@ -14,6 +18,20 @@ QUICK = {
     "model_args": {"dim": 32, "depth": 1},
     "task": {"size": 20, "steps": 8, "train_steps": 8},
 }
+
+
+def quick(data, out=None, **overrides):
+    return train(Recipe().replace(**QUICK).replace(**overrides), data, out, progress=False)
+
+
+def interrupt(monkeypatch, after, number=signal.SIGINT):
+    """Send this process a signal once a run has made `after` updates."""
+
+    def updated(progress):
+        if len(progress.losses) == after:
+            signal.raise_signal(number)
+
+    monkeypatch.setattr(Progress, "updated", updated)
 
 
 def close(actual, expected, tolerance=1e-4):

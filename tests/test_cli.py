@@ -26,13 +26,14 @@ def shell(*words, **env):
 
 def test_predict_with_a_gif_from_a_shell():
     done = shell("predict", BAG, "--gif", "out.gif")
-    assert done.returncode == 0 and ": Bag " in done.stdout and "10 classes" in done.stderr
+    assert done.returncode == 0 and "bag.png: " in done.stdout
+    assert "10 classes: tench" in done.stderr and "--model mambaeye_tiny.in1k" in done.stderr
     with Image.open("out.gif") as gif:
         assert gif.n_frames > 20
 
 
 def test_an_unreadable_picture_does_not_stop_the_others(capsys):
-    assert main(["predict", "gone.png", "--json", BAG]) == 1
+    assert main(["predict", "gone.png", "--json", BAG, "--model", "mambaeye_micro.fashion"]) == 1
     out, err = capsys.readouterr()
     assert json.loads(out) == {
         "image": BAG,
@@ -51,6 +52,16 @@ def test_train_then_predict_and_evaluate(photos, capsys):
     assert main(["evaluate", "runs/mambaeye_micro-1", "--data", str(photos), "--json"]) == 0
     prediction, report = map(json.loads, capsys.readouterr().out.splitlines())
     assert prediction["label"] in os.listdir(photos) and report["images"] == 60
+    words = ["sweep", "runs/mambaeye_micro-1", "--data", str(photos), "--steps", "4", "--json"]
+    assert main([*words, "--sizes", "16", "native", "--plot", "sweep.png"]) == 0
+    rows = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [row["size"] for row in rows] == [16, "native"] and os.path.getsize("sweep.png") > 1000
+
+
+def test_the_pixel_limit_is_adjustable(capsys, monkeypatch):
+    monkeypatch.setenv("SACCADE_NB_MAX_PIXELS", "100")
+    assert main(["predict", BAG]) == 1 and "max_pixels=100" in capsys.readouterr().err
+    assert main(["predict", BAG, "--max-pixels", "784"]) == 0
 
 
 @pytest.mark.parametrize(
@@ -68,6 +79,9 @@ def test_train_then_predict_and_evaluate(photos, capsys):
         (["train", "mambaeye_micro", "steps=3"], "did you mean 'task.steps'"),
         (["train", "mambaeye_micro", "lr=fast"], "must be a number"),
         (["evaluate", "mambaeye_micro.fashion", "--data", "nowhere"], "nowhere"),
+        (["train", "mambaeye_micro", "--data", "."], "found no images"),
+        (["evaluate", "mambaeye_micro.fashion", "--plot", "a.jpg"], "must end in .png"),
+        (["evaluate", "mambaeye_micro.fashion", "--multi-scale"], "does not apply"),
         ([], "required"),
     ],
 )

@@ -81,7 +81,7 @@ def test_the_api_page_has_every_public_name():
         for c in NOTEBOOKS["reference/api.ipynb"]
         for o in c.get("outputs", [])
     )
-    for package in ["", ".ssm", ".eye", ".frequency", ".training", ".explore"]:
+    for package in ["", ".ssm", ".eye", ".frequency", ".training", ".dense", ".explore"]:
         module = importlib.import_module(f"saccade_nb{package}")
         for name in module.__all__:
             assert getattr(module, name) is not None and f"`{name}`" in page

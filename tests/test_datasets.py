@@ -29,6 +29,31 @@ def test_litter_is_neither_class_nor_sample(photos):
     )
 
 
+def test_the_content_decides_what_is_a_picture(photos):
+    for number, name in enumerate(["upper.PNG", "no extension", "wrong.jpg", "download.bin"]):
+        (photos / "sac à main" / f"{number}.png").rename(photos / "sac à main" / name)
+    (photos / "sac à main" / "notes.txt").write_text("words")
+    data = load_dataset(photos)
+    assert len(data) == 60 and all(image.shape[0] == 3 for image, _ in data)
+
+
+def test_imagenette_is_downloaded_once_and_whole(photos, tmp_path, monkeypatch):
+    def download(self):
+        for split in ["train", "val"]:
+            (self._size_root / split / "n01440764").mkdir(parents=True)
+            shutil.copy(photos / "sac à main/0.png", self._size_root / split / "n01440764/0.JPEG")
+            if split == "train" and failures.pop():
+                raise OSError("the line dropped")
+
+    failures = [False, True]
+    monkeypatch.setattr(torchvision.datasets.Imagenette, "_download", download)
+    monkeypatch.setenv("SACCADE_NB_CACHE", str(tmp_path / "cache"))
+    with pytest.raises(ConnectionError, match="check the network"):
+        load_dataset("imagenette")
+    for split in ["train", "test"]:
+        assert load_dataset("imagenette", split).class_names == ["tench"]
+
+
 def test_wordnet_folders_get_readable_names(photos):
     (photos / "$trousers$").rename(photos / "n01440764")
     assert load_dataset(photos).class_names == ["<b>sneaker", "tench", "sac à main"]

@@ -26,15 +26,25 @@ def test_the_path_explorer_follows_its_controls():
 
 
 def test_the_watcher_follows_its_controls():
-    widget = watch()
+    widget = watch(model="mambaeye_micro.fashion")
     assert widget.result.label == "Sneaker" and "Ankle boot" in widget.classes.value
     assert changes(widget, widget.slider, 30)
     assert changes(widget, widget.menus["path"], "raster")
     assert changes(widget, widget.menus["picture"], "bag")
 
 
-def test_the_watcher_takes_uploads_and_survives_bad_ones():
+def test_the_watcher_shows_the_fovea_zooming():
     widget = watch()
+    assert widget.menus["picture"].value == "coffee" and "parachute" in widget.classes.value
+    widget.menus["path"].value = "raster"
+    assert changes(widget, widget.menus["model"], "fovea_micro.imagenette")
+    assert widget.menus["path"].disabled and widget.message.value == ""
+    assert widget.result.boxes[0, 2] == 8 * widget.result.boxes[6, 2]
+    assert changes(widget, widget.slider, 1)
+
+
+def test_the_watcher_takes_uploads_and_survives_bad_ones():
+    widget = watch(model="mambaeye_micro.fashion")
     upload(widget, "mine.png", sample_picture("bag").read_bytes())
     assert (widget.menus["picture"].value, widget.result.label) == ("mine.png", "Bag")
     upload(widget, "<b>notes.txt", b"words")

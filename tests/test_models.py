@@ -1,4 +1,4 @@
-"""What every architecture must do. Full sizes run with fewer blocks, except in the full tests."""
+"""What every classifier must do. Full sizes run with fewer blocks, except in the full tests."""
 
 import pytest
 import torch
@@ -6,6 +6,7 @@ from helpers import close, same_weights
 from torch.utils.data import TensorDataset
 
 from saccade_nb import (
+    Recipe,
     count_macs,
     create_model,
     evaluate,
@@ -23,13 +24,18 @@ from saccade_nb.eye import MambaEye
 from saccade_nb.frequency import pyramid, serialization
 from saccade_nb.ssm import Mamba2, use_backend
 
-MICROS = [name for name in list_models() if name.endswith("_micro")]
-every_model = pytest.mark.parametrize("name", list_models())
+MODELS = [name for name in list_models() if not name.startswith(("maskrcnn", "upernet"))]
+MICROS = [name for name in MODELS if name.endswith("_micro")]
+every_model = pytest.mark.parametrize("name", MODELS)
 every_family = pytest.mark.parametrize("name", MICROS)
 
 
+def glimpses(name):
+    return name.startswith(("mambaeye", "fovea"))
+
+
 def shallow(name):
-    plain = name.startswith(("mambaeye", "vim")) or "plain" in name
+    plain = name.startswith(("mambaeye", "fovea", "vim")) or "plain" in name
     return {"depth": 2} if plain else {"depths": [2, 1, 1, 1]}
 
 
@@ -50,16 +56,15 @@ def run(model, images):
 
 
 def test_every_family_has_a_micro_size():
-    assert {name.rpartition("_")[0] for name in list_models()} == {name[:-6] for name in MICROS}
+    assert {name.rpartition("_")[0] for name in MODELS} == {name[:-6] for name in MICROS}
 
 
 @every_model
 def test_it_trains_saves_loads_and_predicts(name, tmp_path):
     data = TensorDataset(torch.rand(6, 3, 20, 30), torch.arange(6) % 2)
-    task = {"size": 32} | ({"steps": 8, "train_steps": 8} if "eye" in name else {})
-    model = train(
-        name, data, tmp_path, epochs=1, model_args=shallow(name), task=task, progress=False
-    ).model
+    task = {"size": 32} | ({"steps": 8, "train_steps": 8} if glimpses(name) else {})
+    recipe = Recipe(model=name, epochs=1, model_args=shallow(name), task=task)
+    model = train(recipe, data, tmp_path, progress=False).model
     loaded = load_model(tmp_path)
     assert same_weights(loaded, model) and loaded.arguments == model.arguments
     assert loaded.architecture == name
@@ -134,7 +139,7 @@ def test_it_trains_under_bfloat16(name):
     close(logits, run(model, images), 0.15)
 
 
-@pytest.mark.parametrize("name", [name for name in list_models() if "eye" not in name])
+@pytest.mark.parametrize("name", [name for name in MODELS if not glimpses(name)])
 def test_the_logits_depend_on_the_lowest_band(name, monkeypatch):
     model, lowest = build(name), []
 
@@ -165,10 +170,10 @@ def test_pyramids_give_four_strides(name):
 @every_family
 def test_a_micro_model_learns_the_embedded_data(name):
     task = {"size": 32, "flip": 0} | (
-        {"steps": 32, "train_steps": 16} if "eye" in name else {"min_area": 1}
+        {"steps": 32, "train_steps": 16} if glimpses(name) else {"min_area": 1}
     )
     few = load_dataset().subset(range(2000))
-    run = train(name, few, epochs=2, lr=1.5e-3, task=task, progress=False)
+    run = train(Recipe(model=name, epochs=2, lr=1.5e-3, task=task), few, progress=False)
     assert run.metrics[-1]["top1"] > 0.35  # guessing gets 0.1
 
 
@@ -195,7 +200,7 @@ def test_a_size_shows_the_whole_picture_and_the_default_its_centre(photos):
 def test_mistakes_are_named():
     model = build("vim_micro")
     for option in [{"steps": 3}, {"path": "golden"}, {"stop_at": 0.5}]:
-        with pytest.raises(ValueError, match="takes no glimpses"):
+        with pytest.raises(ValueError, match="does not apply"):
             predict(model, sample_picture("cat"), **option)
     with pytest.raises(ValueError, match=r"\(batch, 3, H, W\)"):
         model(torch.rand(3, 64, 64))

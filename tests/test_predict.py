@@ -3,24 +3,44 @@ import sys
 
 import pytest
 import torch
-from helpers import close
+from helpers import close, same_weights
 from PIL import Image
 
-from saccade_nb import evaluate, glimpse, load_image, predict, sample_picture, scan_path
+from saccade_nb import evaluate, glimpse, load_image, load_model, predict, sample_picture, scan_path
 from saccade_nb.eye import PATHS
+from saccade_nb.images import DATA
+
+FASHION = "mambaeye_micro.fashion"
+
+
+@pytest.mark.parametrize("name", ["mambaeye_micro", "globalmamba_micro", "fovea_micro"])
+def test_the_photo_models_are_small_and_know_their_classes(name):
+    model, folder = load_model(f"{name}.imagenette"), DATA / "models" / f"{name}.imagenette"
+    assert sum(file.stat().st_size for file in folder.iterdir()) <= 5e6
+    assert model.class_names[:2] == ["tench", "English springer"] and len(model.class_names) == 10
+    sky, rows = torch.tensor([0.35, 0.55, 0.9]).view(3, 1, 1).repeat(1, 160, 200), torch.arange(160)
+    dome = (torch.hypot(rows[:, None] - 70.0, torch.arange(200) - 100.0) < 40) & (rows < 65)[
+        :, None
+    ]
+    sky[:, dome] = torch.tensor([[0.9], [0.15], [0.1]])
+    assert predict(model, sky).label == "parachute"
+
+
+def test_the_default_model_is_the_photo_mambaeye():
+    assert same_weights(load_model(), load_model("mambaeye_micro.imagenette"))
 
 
 @pytest.mark.parametrize("name", ["Sneaker", "Bag", "Coat"])
-def test_the_default_model_names_the_samples(name):
-    assert predict(None, sample_picture(name.lower())).label == name
+def test_the_fashion_model_names_the_samples(name):
+    assert predict(FASHION, sample_picture(name.lower())).label == name
 
 
-def test_the_default_model_on_the_embedded_test_pictures():
+def test_the_fashion_model_on_the_embedded_test_pictures():
     assert evaluate("mambaeye_micro.fashion").top1 > 0.87
 
 
 @pytest.mark.full
-def test_the_default_model_on_all_of_fashion_mnist():
+def test_the_fashion_model_on_all_of_fashion_mnist():
     report = evaluate("mambaeye_micro.fashion", "fashion_mnist")
     assert report.images == 10_000 and report.top1 >= 0.88
 
@@ -48,7 +68,7 @@ def test_boxes_are_in_the_original_picture(eye, path):
 
 
 def test_stop_at_ends_on_the_first_confident_glimpse():
-    whole, early = (predict(None, sample_picture("bag"), stop_at=p) for p in (None, 0.6))
+    whole, early = (predict(FASHION, sample_picture("bag"), stop_at=p) for p in (None, 0.6))
     steps = len(early.history)
     assert 1 < steps < len(whole.history) and len(early.boxes) == steps
     assert early.history[:-1].max() < 0.6 <= early.confidence
@@ -58,7 +78,7 @@ def test_stop_at_ends_on_the_first_confident_glimpse():
 def test_a_grey_model_ignores_colour():
     cat = load_image(sample_picture("cat"))
     grey = Image.open(sample_picture("cat")).convert("L")
-    close(predict(None, cat).history, predict(None, grey).history, 0.05)
+    close(predict(FASHION, cat).history, predict(FASHION, grey).history, 0.05)
 
 
 def test_the_model_is_left_as_it_was(eye):

@@ -4,19 +4,13 @@ import shutil
 
 import pytest
 import torch
-from helpers import QUICK, ROOT, same_weights
+from helpers import close, quick, same_weights
 from torch.utils.data import Subset, TensorDataset
 from torchvision.datasets import ImageFolder
 
-from saccade_nb import Recipe, evaluate, load_dataset, load_model, train
-from saccade_nb.images import DATA
-from saccade_nb.training.batches import Examples
-from saccade_nb.training.progress import Progress
-from saccade_nb.training.runs import hold_out
-
-
-def quick(data, out=None, **overrides):
-    return train(Recipe().replace(**QUICK).replace(**overrides), data, out, progress=False)
+from saccade_nb import evaluate, load_dataset, load_model, sweep, train
+from saccade_nb.training.batches import Examples, Order
+from saccade_nb.training.evaluation import hold_out
 
 
 def test_a_run_learns_and_leaves_a_model_a_recipe_and_metrics(photos, tmp_path):
@@ -43,6 +37,9 @@ def test_the_seed_decides_the_run_and_the_workers_do_not(photos):
         {"task.loss_kind": "plain"}, {"task.flip": 0}, {"task.max_scale": 2},
         {"task.path": "golden"}, {"clip": 0.01}, {"optimizer": "muon"},
         {"warmup": 0.5}, {"weight_decay": 0}, {"backend": "reference"},
+        {"schedule": "step"}, {"schedule": "linear"}, {"precision": "bf16"}, {"precision": "fp16"},
+        {"cache": 8}, {"task.roam": 1}, {"task.random_crop": 1}, {"task.jitter": 0.4},
+        {"task.blur": 1}, {"task.perspective": 1}, {"task.erase": 1}, {"task.rand_augment": 9},
     ],
     ids=str,
 )  # fmt: skip
@@ -51,10 +48,12 @@ def test_settings_take_effect(photos, change):
 
 
 def test_examples_vary_by_epoch_and_travel_to_a_worker_without_weights(eye):
-    first, second = (Examples(eye, eye.task, load_dataset(), epoch=epoch) for epoch in (0, 1))
-    assert not torch.equal(first[0]["positions"], second[0]["positions"])
-    sent = pickle.loads(pickle.dumps(first))
-    assert torch.equal(sent[0]["positions"], first[0]["positions"])
+    examples = Examples(eye, eye.task, load_dataset())
+    first, second = (examples[Order([0], epoch)].batch for epoch in (0, 1))
+    assert not torch.equal(first["positions"], second["positions"])
+    assert first["images"].dtype == torch.uint8
+    sent = pickle.loads(pickle.dumps(examples))
+    assert torch.equal(sent[Order([0], 0)].batch["positions"], first["positions"])
     assert not list(sent.model.parameters()) and list(eye.parameters())
 
 
@@ -95,50 +94,90 @@ def test_a_used_folder_is_refused_and_a_bad_run_leaves_no_folder(photos, tmp_pat
     assert not (tmp_path / "run").exists()
 
 
-def test_an_interrupted_run_keeps_its_last_epoch(photos, tmp_path, monkeypatch):
-    def interrupt(progress):
-        if progress.metrics:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(Progress, "updated", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        quick(photos, tmp_path / "run")
-    assert len(load_model(tmp_path / "run").class_names) == 3
+def test_accumulation_changes_nothing_even_with_more_pieces_than_pictures(photos):
+    whole = torch.tensor(quick(photos).losses)
+    for pieces in [3, 11]:
+        close(torch.tensor(quick(photos, accumulate=pieces).losses), whole)
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(photos):
-    with pytest.raises(FloatingPointError, match="lower lr"):
-        quick(photos, lr=1e15)
+def test_the_average_is_published_and_does_not_steer_the_run(photos):
+    plain, averaged = quick(photos), quick(photos, ema=0.9)
+    assert plain.losses == averaged.losses and not same_weights(plain.model, averaged.model)
 
 
-@pytest.mark.parametrize("file", sorted((DATA / "recipes").iterdir()), ids=lambda file: file.stem)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_recipes_survive_a_round_trip_through_windows(file, encoding, tmp_path):
-    recipe = Recipe.load(file.stem)
-    (tmp_path / "r.toml").write_text(recipe.to_toml(), encoding=encoding, newline="\r\n")
-    assert Recipe.load(tmp_path / "r.toml") == recipe
+def test_updates_and_validate_every(photos):
+    run = quick(photos, updates=17, validate_every=2)
+    assert [(line["epoch"], line["updates"]) for line in run.metrics] == [(2, 14), (3, 17)]
 
 
-def test_recipe_format_1_still_opens(photos):
-    """The file was written by the first release. Never regenerate it."""
-    run = train(ROOT / "tests" / "formats" / "recipe_v1.toml", photos, progress=False)
-    assert (run.recipe.lr, run.recipe.seed, run.model.arguments["dim"]) == (0.002, 7, 32)
-    assert (run.model.task.loss_kind, run.model.task.min_scale) == ("plain", 0.9)
+@pytest.mark.parametrize("setting", ["mixup", "cutmix", "greyscale"])
+def test_whole_picture_augmentation_takes_effect(setting):
+    data = TensorDataset(torch.rand(12, 3, 9, 9), torch.arange(12) % 2)
+    options = {"epochs": 2, "model_args": {"depth": 1}, "progress": False}
+    runs = [train("vim_micro", data, task={setting: value}, **options) for value in (0, 1)]
+    assert runs[0].losses != runs[1].losses
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("epocs = 3", "did you mean 'epochs'"),
-        ("epochs = 1.5", "must be a whole number"),
-        ("epochs = true", "must be a whole number"),
-        ("lr = nan", "lr is nan"),
-        ("task = 3", "must be a table"),
-        ("format_version = 2", "upgrade"),
-        ("lr = 0,1", "line 1"),
-    ],
-)
-def test_bad_recipe_files_are_explained(text, message, tmp_path):
-    (tmp_path / "r.toml").write_text(text)
-    with pytest.raises(ValueError, match=rf"r\.toml: .*{message}"):
-        Recipe.load(tmp_path / "r.toml")
+@pytest.mark.parametrize("recipe", ["mambaeye_micro", "fovea_micro", "globalmamba_plain_micro"])
+def test_specks_and_panoramas_train_under_every_augmentation(recipe):
+    shapes = [(1, 1), (2, 3), (5, 5), (3, 4000), (900, 4)] * 2
+    data = [(torch.rand(3, *shape), i % 2) for i, shape in enumerate(shapes)]
+    task = dict.fromkeys(["jitter", "greyscale", "blur", "perspective", "erase", "rand_augment"], 1)
+    run = train(recipe, data, epochs=2, task=task, model_args={"depth": 1}, progress=False)
+    assert torch.tensor(run.losses).isfinite().all()
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_unreadable_pictures_are_skipped_and_named_once(photos, caplog, workers):
+    for name in ["0 empty.jpg", "zz text.png", "cut é.png"]:
+        (photos / "sac à main" / name).write_bytes((photos / "sac à main/1.png").read_bytes()[:60])
+    run = quick(photos, workers=workers, batch_size=1 + 7 * workers, holdout=0.5)
+    assert len(run.skipped) == 3 and caplog.text.count("cut é.png") == 1
+    report = evaluate(run.model, photos)
+    assert (report.images, len(report.skipped)) == (60, 3)
+
+
+def test_a_folder_with_no_readable_picture(photos):
+    for file in photos.rglob("*.png"):
+        file.write_bytes(b"")
+    with pytest.raises(ValueError, match=r"no training picture can be read: .*\.png"):
+        quick(photos)
+
+
+def test_the_held_out_part_can_be_scored_again(photos):
+    run = quick(photos, holdout=0.3)
+    report = evaluate(run.model, photos, holdout=0.3)
+    assert (report.images, report.top1) == (18, run.metrics[-1]["top1"])
+
+
+def test_a_report_has_every_step_and_a_sweep_every_reading(photos, tmp_path):
+    model, data = load_model("mambaeye_micro.fashion"), load_dataset().subset(range(100))
+    report = evaluate(model, data)
+    assert len(report.by_step) == 64 and report.by_step[-1] == pytest.approx(report.top1)
+    assert evaluate(model, data, steps=3).top1 == pytest.approx(float(report.by_step[2]))
+    result = sweep(model, data, [14, 28], ["raster", "random"])
+    assert result.top1[1, 1] == pytest.approx(report.top1) and result.top1[1, 0] < report.top1
+    assert [(row["path"], row["size"]) for row in result.rows()][1] == ("raster", 28)
+    assert result.save_plot(tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_stopping_in_a_batch_equals_stopping_alone():
+    model, data = load_model("mambaeye_micro.fashion"), load_dataset().subset(range(20))
+    alone, batched = (evaluate(model, data, steps=150, stop_at=0.8, batch_size=n) for n in (1, 20))
+    assert 1 < alone.glimpses == batched.glimpses < 150 and alone.top1 == batched.top1
+
+
+def test_tensorboard_gets_the_scores(photos, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    run = quick(photos, tmp_path / "run", trackers="tensorboard")
+    events = EventAccumulator(str(tmp_path / "run" / "logs")).Reload().Scalars("validation/top1")
+    assert [e.value for e in events] == pytest.approx([line["top1"] for line in run.metrics])
+    with pytest.raises(ValueError, match="'tensorbored' is not available"):
+        quick(photos, tmp_path / "other", trackers="tensorbored")
+
+
+@pytest.mark.full
+def test_a_compiled_run_equals_an_eager_one(photos):
+    compiled, eager = (quick(photos, compile=flag, updates=3) for flag in (True, False))
+    close(torch.tensor(compiled.losses), torch.tensor(eager.losses), 1e-3)

@@ -21,7 +21,7 @@ def test_the_wheel_carries_the_model_the_data_and_the_lessons(tmp_path):
         archive.extractall(unpacked)
     code = (
         "import pathlib, saccade_nb as s, saccade_nb.lab as lab;"
-        "print('unpacked' in s.__file__, s.predict(None, s.sample_picture('bag')).label,"
+        "print('unpacked' in s.__file__, len(s.predict(None, s.sample_picture('cat')).probs),"
         "len(s.load_dataset()), s.Recipe.load('mambaeye_micro').model,"
         "lab.copy_lessons(pathlib.Path('lessons')))"
     )
@@ -30,4 +30,4 @@ def test_the_wheel_carries_the_model_the_data_and_the_lessons(tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path, env=env, text=True
     )
     lessons = sum(f.suffix in (".ipynb", ".gif") for f in (source / "nbs").rglob("*"))
-    assert printed.split() == ["True", "Bag", "6000", "mambaeye_micro", str(lessons)]
+    assert printed.split() == ["True", "10", "6000", "mambaeye_micro", str(lessons)]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['draw_glimpses', 'draw_verdict', 'save_gif']
 
-# %% ../../nbs/toolbox/prediction_plots.ipynb #f72e3059
+# %% ../../nbs/toolbox/prediction_plots.ipynb #918bf510
 import io
 import os
 from pathlib import Path
@@ -18,6 +18,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 from torch import Tensor
 
+from ..classifying import Prediction
 from saccade_nb.explore.figures import (
     BLUE,
     GREEN,
@@ -29,9 +30,8 @@ from saccade_nb.explore.figures import (
     themed,
     to_png,
 )
-from .paths import reveal
+from .paths import reveal, reveal_bands
 from ..eye.task import GlimpsePrediction
-from ..tasks import Prediction
 from ..zoo.saving import write_together
 
 # %% ../../nbs/toolbox/prediction_plots.ipynb #891bc895
@@ -54,7 +54,7 @@ def _bars(ax: Axes, names: list[str], probs: Tensor) -> None:
     ax.set_yticks(range(len(names)), [_short(name) for name in names])
     ax.set(xlim=(0, 1.2), xticks=[0, 0.5, 1], ylim=(len(names) - 0.4, -0.6), xlabel="probability")
 
-# %% ../../nbs/toolbox/prediction_plots.ipynb #80af0c79
+# %% ../../nbs/toolbox/prediction_plots.ipynb #747df7c1
 @themed()
 def draw_glimpses(result: GlimpsePrediction, step: int) -> Figure:
     """What the model has seen after `step` glimpses, what it thinks, and how it got there."""
@@ -63,9 +63,11 @@ def draw_glimpses(result: GlimpsePrediction, step: int) -> Figure:
     picture = figure.add_axes((0.005, 0.04, 0.29, 0.84))
     bars, curves = (figure.add_axes((left, 0.17, 0.23, 0.71)) for left in (0.46, 0.755))
     scale = torch.tensor(result.preview.shape[1:]) / torch.tensor(result.image_size)
-    reveal(
-        picture, result.preview, result.boxes[:step] * scale.repeat(2), f"glimpse {step} of {total}"
-    )
+    boxes, title = result.boxes[:step] * scale.repeat(2), f"glimpse {step} of {total}"
+    if result.patches is None:
+        reveal(picture, result.preview, boxes, title)
+    else:
+        reveal_bands(picture, result.preview.shape[1:], result.patches[:step], boxes, title)
 
     classes, now = _followed(result.history), result.history[step - 1]
     _bars(bars, [result.class_names[i] for i in classes.tolist()], now[classes])

@@ -21,7 +21,12 @@ from ..inference import predict
 from ..tasks import Model
 from ..zoo.loading import DEFAULT_MODEL, ModelSource, as_model, list_models
 
-# %% ../../nbs/toolbox/watch.ipynb #d6a13ad0
+# %% ../../nbs/toolbox/watch.ipynb #6272b3d5
+def _samples(model: Model) -> list[str]:
+    clothes, photos = ["sneaker", "bag", "coat"], ["coffee", "cat"]
+    return clothes + photos if "Sneaker" in model.class_names else photos + clothes
+
+
 def _known_classes(model: Model) -> str:
     """HTML that lists the model's classes, folded away if there are many."""
     count, names = len(model.class_names), html.escape(", ".join(model.class_names))
@@ -33,7 +38,7 @@ def _known_classes(model: Model) -> str:
     )
     return f'<div class="tex2jax_ignore mathjax_ignore" style="line-height: 1.4">{text}</div>'
 
-# %% ../../nbs/toolbox/watch.ipynb #2cb68dd5
+# %% ../../nbs/toolbox/watch.ipynb #080ea7a5
 class _Watcher(Explorer):
     def __init__(
         self, source: ImageSource | None, model: ModelSource, options: dict[str, Any]
@@ -41,12 +46,12 @@ class _Watcher(Explorer):
         name = "your model" if isinstance(model, Model) else str(model or DEFAULT_MODEL)
         self.models, self.options = {name: as_model(model)}, options
         self.pictures = {} if source is None else {"your picture": read_pixels(source)}
-        for sample in ["sneaker", "bag", "coat", "cat", "coffee"]:
+        for sample in _samples(self.models[name]):
             self.pictures[sample] = read_pixels(sample_picture(sample))
-        names = [n for n in list_models(pretrained=True) if n.startswith("mambaeye") and n != name]
+        names = [n for n in list_models(pretrained=True) if n.startswith(("mambaeye", "fovea"))]
         self.menus = {
             "picture": Dropdown(options=list(self.pictures), description="picture"),
-            "model": Dropdown(options=[name, *names], description="model"),
+            "model": Dropdown(options=list(dict.fromkeys([name, *names])), description="model"),
             "path": Dropdown(options=["default", *PATHS], description="path"),
         }
         self.upload = FileUpload(description="Your picture", accept="image/*,.heic,.heif")
@@ -69,11 +74,13 @@ class _Watcher(Explorer):
         picture, name, path = (menu.value for menu in self.menus.values())
         if name not in self.models:
             self.models[name] = as_model(name)
-        options = self.options if path == "default" else self.options | {"path": path}
+        aims_itself = not hasattr(self.models[name].task, "path")
+        options = self.options | ({} if path == "default" or aims_itself else {"path": path})
         result = predict(self.models[name], self.pictures[picture], **options)
         if not isinstance(result, GlimpsePrediction):
             raise ValueError(f"{name} reads a picture whole, so there are no glimpses to watch")
         self.result, self.classes.value = result, _known_classes(self.models[name])
+        self.menus["path"].disabled = aims_itself
 
     def _refresh(self) -> None:
         self.message.value = "Working… (the ImageNet models are downloaded on first use)"

@@ -10,15 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# %% ../../nbs/2_saccades/04_loss.ipynb #f7c268b4
+# %% ../../nbs/2_saccades/04_loss.ipynb #56d192e1
 def plain_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """Cross-entropy at every step of `logits` (batch, time, classes), for `labels` (batch,)."""
-    if logits.ndim != 3 or labels.shape != logits.shape[:1]:
+    if logits.ndim != 3 or labels.shape not in (logits.shape[:1], logits.shape[::2]):
         raise ValueError(
             f"got logits {tuple(logits.shape)} and labels {tuple(labels.shape)}, "
             "but need (batch, time, classes) and (batch,)"
         )
-    return F.cross_entropy(logits.flatten(0, 1), labels.repeat_interleave(logits.shape[1]))
+    return F.cross_entropy(logits.flatten(0, 1), labels.repeat_interleave(logits.shape[1], 0))
 
 # %% ../../nbs/2_saccades/04_loss.ipynb #88587fdb
 def scheduled_target(labels: Tensor, ratio: Tensor, classes: int) -> Tensor:
@@ -26,20 +26,22 @@ def scheduled_target(labels: Tensor, ratio: Tensor, classes: int) -> Tensor:
     ratio = ratio[..., None]
     return (1 - ratio) / classes + ratio * F.one_hot(labels, classes)[:, None]
 
-# %% ../../nbs/2_saccades/04_loss.ipynb #3fcc6a07
+# %% ../../nbs/2_saccades/04_loss.ipynb #d29c1f3f
 def scheduled_loss(logits: Tensor, labels: Tensor, ratio: Tensor | None = None) -> Tensor:
     """MambaEye's loss: cross-entropy against `ratio * one_hot + (1 - ratio) * uniform`.
 
     `logits` is (batch, time, classes), `labels` (batch,) and `ratio` (batch, time).
-    With no `ratio`, it is `plain_loss`.
+    With no `ratio`, it is `plain_loss`. Both also take soft labels, (batch, classes).
     """
     if ratio is None:
         return plain_loss(logits, labels)
-    if logits.ndim != 3 or ratio.shape != logits.shape[:2] or labels.shape != logits.shape[:1]:
+    label_shapes = logits.shape[:1], logits.shape[::2]
+    if logits.ndim != 3 or ratio.shape != logits.shape[:2] or labels.shape not in label_shapes:
         raise ValueError(
             f"got logits {tuple(logits.shape)}, labels {tuple(labels.shape)} and ratio "
             f"{tuple(ratio.shape)}, but need (batch, time, classes), (batch,) and (batch, time)"
         )
     log_p = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
-    true = log_p.gather(-1, labels[:, None, None].expand(*ratio.shape, 1))[..., 0]
+    one_hot = labels if labels.ndim == 2 else F.one_hot(labels, logits.shape[-1])
+    true = (one_hot[:, None] * log_p).sum(-1)
     return -(ratio * true + (1 - ratio) * log_p.mean(-1)).mean()

@@ -5,19 +5,21 @@
 # %% auto #0
 __all__ = ['mambaeye_tiny', 'mambaeye_small', 'mambaeye_base', 'MambaEye', 'mambaeye_micro']
 
-# %% ../../nbs/2_saccades/03_mambaeye.ipynb #644f5252
+# %% ../../nbs/2_saccades/03_mambaeye.ipynb #acc3427e
 from collections.abc import Sequence
 from functools import partial, wraps
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .task import GlimpseTask
-from ..ssm.layers import LayerState, Mamba2
+from .whitening import whitening_matrix
+from ..ssm.layers import LayerState, Mamba2, project
 from ..ssm.stack import Stack, rising_rates
 from ..tasks import Model
 
-# %% ../../nbs/2_saccades/03_mambaeye.ipynb #9b16e6d2
+# %% ../../nbs/2_saccades/03_mambaeye.ipynb #dc93c1b1
 class MambaEye(Model):
     """Classifies a picture from a stream of glimpses. The defaults are the paper's tiny model."""
 
@@ -33,12 +35,16 @@ class MambaEye(Model):
         patch_size: int = 16,
         move_dim: int = 512,
         drop_path_rate: float = 0.0,
+        whiten: bool = False,
     ) -> None:
         super().__init__("mambaeye_tiny", GlimpseTask(), locals())
         if move_dim < 4 or move_dim % 4:
             raise ValueError(f"move_dim is {move_dim}, but must be a positive multiple of 4")
         layer = partial(Mamba2, dim, d_state, d_conv, expand, headdim)
         self.patch_size, self.move_dim = patch_size, move_dim
+        self.whitening: Tensor | None
+        matrix = whitening_matrix(patch_size) if whiten else None
+        self.register_buffer("whitening", matrix, persistent=False)
         self.init_fc = nn.Sequential(nn.Linear(3 * patch_size**2 + move_dim, dim), nn.SiLU())
         self.mamba2_net = Stack(dim, depth, layer, rising_rates(drop_path_rate, depth))
         self.classification_head = nn.Sequential(nn.Linear(dim, num_classes))
@@ -51,7 +57,15 @@ class MambaEye(Model):
                 f"(batch, time, {pixels}) and (batch, time, {self.move_dim}): call glimpse on a "
                 f"batch, with patch_size={self.patch_size} and move_dim={self.move_dim}"
             )
-        return self.init_fc(torch.cat([patches, moves], dim=-1).to(next(self.parameters()).dtype))
+        linear: Any = self.init_fc[0]
+        if self.whitening is None:
+            return self.init_fc(torch.cat([patches, moves], dim=-1).to(linear.weight.dtype))
+        # Multiplying the weights is the same as multiplying every patch, and far cheaper.
+        weight = torch.cat(
+            [linear.weight[:, :pixels] @ self.whitening, linear.weight[:, pixels:]], 1
+        )
+        inputs = torch.cat([patches - 0.45, moves], dim=-1).to(linear.weight.dtype)
+        return self.init_fc[1](project(inputs, weight, linear.bias))
 
     def forward_features(self, patches: Tensor, moves: Tensor) -> Tensor:
         """What the head reads at each step, (batch, time, dim)."""
@@ -68,15 +82,17 @@ class MambaEye(Model):
         features, state = self.mamba2_net.step(self._embed(patches, moves), state)
         return self.classification_head(features), state
 
-# %% ../../nbs/2_saccades/03_mambaeye.ipynb #dfc603dc
+# %% ../../nbs/2_saccades/03_mambaeye.ipynb #5be73752
 mambaeye_tiny = partial(MambaEye, depth=12)
 mambaeye_small = partial(MambaEye, depth=24)
 mambaeye_base = partial(MambaEye, depth=48)
-_micro = partial(MambaEye, dim=96, depth=4, d_state=16, headdim=32, patch_size=8, move_dim=64)
+_micro = partial(
+    MambaEye, dim=96, depth=4, d_state=16, headdim=32, patch_size=8, move_dim=64, whiten=True
+)
 
 
 @wraps(_micro)
-def mambaeye_micro(**overrides: int) -> MambaEye:
+def mambaeye_micro(**overrides: Any) -> MambaEye:
     eye = _micro(**overrides)
-    eye.task = GlimpseTask(size=56, steps=256, train_steps=64, min_scale=0.7, max_scale=1.2)
+    eye.task = GlimpseTask(size=64, steps=256, train_steps=48, min_scale=0.7, max_scale=1.25)
     return eye

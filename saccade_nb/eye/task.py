@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['stream', 'until_confident', 'GlimpsePrediction', 'GlimpseTask']
 
-# %% ../../nbs/2_saccades/05_reading.ipynb #c3550b6f
+# %% ../../nbs/2_saccades/05_reading.ipynb #2e4530d0
 import os
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +17,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..augment import Augmented, random_crop, to_grey
+from ..classifying import ClassifierTask, Prediction, targets_of
 from .glimpses import cut_patches, embed_moves, glimpse
 from .losses import scheduled_loss
 from .paths import PATHS, PathFunction, scan_path
-from ..images import check_size, resize, thumbnail
+from ..images import check_size, resize, stretch, thumbnail
 from ..settings import check_keys, check_range
-from ..tasks import Batch, Prediction, Task
+from ..tasks import Batch
 
 # %% ../../nbs/2_saccades/05_reading.ipynb #6b17492c
 def stream(
@@ -46,18 +49,20 @@ def until_confident(pieces: Iterator[Tensor], stop_at: float | None) -> Tensor:
         history.append(probs)
     return torch.cat(history)
 
-# %% ../../nbs/2_saccades/05_reading.ipynb #d5300158
+# %% ../../nbs/2_saccades/05_reading.ipynb #e80fc9cc
 @dataclass(frozen=True, eq=False, repr=False)
 class GlimpsePrediction(Prediction):
     """A `Prediction` that also has its `history` and `boxes`.
 
     `history` is the probabilities after each glimpse, (steps, classes). `boxes` is (steps, 4): the
     row, col, height and width of each glimpse in the original picture, whose shape is `image_size`.
+    A fovea, whose glimpses differ in sharpness, also gives the flattened `patches` that it saw.
     """
 
     history: Tensor
     boxes: Tensor
     image_size: tuple[int, int]
+    patches: Tensor | None = None
 
     def save_gif(self, file: str | os.PathLike[str]) -> Path:
         """Write an animation of the picture being revealed beside the class probabilities."""
@@ -65,21 +70,14 @@ class GlimpsePrediction(Prediction):
 
         return save_gif(self, file)
 
-    def _repr_png_(self) -> bytes:
-        from saccade_nb.explore.figures import to_png
+    def figure(self) -> Any:
         from saccade_nb.explore.predictions import draw_glimpses
 
-        return to_png(draw_glimpses(self, len(self.history)))
+        return draw_glimpses(self, len(self.history))
 
-# %% ../../nbs/2_saccades/05_reading.ipynb #dc838b5c
-def _grey(image: Tensor) -> Tensor:
-    weights = torch.tensor([0.299, 0.587, 0.114], device=image.device)
-    grey = (weights[:, None, None] * image).sum(0)
-    return (grey if image.is_floating_point() else grey.round()).to(image.dtype).expand(3, -1, -1)
-
-
+# %% ../../nbs/2_saccades/05_reading.ipynb #906c20a2
 @dataclass(frozen=True)
-class GlimpseTask(Task):
+class GlimpseTask(Augmented, ClassifierTask):
     """How a MambaEye reads a picture. The defaults are the paper's."""
 
     saved = ("size", "steps", "path", "grey")
@@ -87,10 +85,13 @@ class GlimpseTask(Task):
     steps: int = 4096
     path: str | PathFunction = "random"
     grey: bool = False  # drop the colour, for a model that has never seen any
+    stop_at: float | None = None
     train_steps: int = 1024
     min_scale: float = 0.5  # a training picture's size is `size` times a factor in this range
     max_scale: float = 2.0
-    flip: float = 0.5  # the chance that a training picture is mirrored
+    random_crop: float = 0.0  # the chance of a crop, which keeps at least
+    min_area: float = 0.3  # this share of the picture
+    roam: float = 0.0  # the chance that a random path strays off the picture
     loss_kind: str = "scheduled"  # or "plain"
 
     def __post_init__(self) -> None:
@@ -101,49 +102,50 @@ class GlimpseTask(Task):
         check_range("steps", self.steps, 1)
         check_range("train_steps", self.train_steps, 1)
         check_range("min_scale", self.min_scale, 0.01, self.max_scale)
-        check_range("flip", self.flip, 0, 1)
+        for name in ["stop_at", "random_crop", "min_area", "roam"]:
+            check_range(name, getattr(self, name) or 0, 0, 1)
 
-    def _view(self, eye: Any, image: Tensor, size: int | str, steps: int, seed: int) -> Batch:
-        image = resize(image, size)
-        _, height, width = image.shape
-        return {
-            "images": _grey(image) if self.grey else image,
-            "sizes": torch.tensor([height, width]),
-            "positions": scan_path(self.path, height, width, eye.patch_size, steps, seed),
-        }
+    def _view(self, eye: Any, image: Tensor, steps: int, seed: int, roam: bool = False) -> Batch:
+        sizes = torch.tensor(image.shape[1:])
+        area = sizes.max().expand(2) if roam else sizes  # a square around the picture, or itself
+        path = scan_path(self.path, int(area[0]), int(area[1]), eye.patch_size, steps, seed)
+        images = to_grey(image) if self.grey else image
+        return {"images": images, "sizes": sizes, "positions": path - (area - sizes) // 2}
 
     def example(self, model: Any, image: Tensor, rng: np.random.Generator, training: bool) -> Batch:
         seed = int(rng.integers(2**62))
         if not training:
-            return self._view(model, image, self.size, self.steps, seed)
+            return self._view(model, resize(image, self.size), self.steps, seed)
         size = max(image.shape[1:]) if self.size == "native" else int(self.size)
         size = max(1, round(size * rng.uniform(self.min_scale, self.max_scale)))
-        image = image.flip(-1) if rng.random() < self.flip else image
-        return self._view(model, image, size, self.train_steps, seed)
+        if rng.random() < self.random_crop:
+            sides = np.ceil(size * np.minimum(1, 2 ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))))
+            image = stretch(random_crop(image, self.min_area, rng), *sides.astype(int).tolist())
+        image, roam = self.vary(resize(image, size), rng), rng.random() < self.roam
+        return self._view(model, image, self.train_steps, seed, roam and self.path == "random")
 
     def loss(self, model: Any, batch: Batch) -> Tensor:
-        eye = getattr(model, "module", model)  # on several devices, the model is wrapped
+        images, positions, sizes = batch["images"], batch["positions"], batch["sizes"]
         patches, moves, ratio = glimpse(
-            batch["images"], batch["positions"], eye.patch_size, eye.move_dim, sizes=batch["sizes"]
+            images, positions, model.patch_size, model.move_dim, sizes=sizes
         )
-        schedule = ratio if self.loss_kind == "scheduled" else None
-        return scheduled_loss(model(patches, moves), batch["labels"], schedule)
+        labels, plain = targets_of(batch), self.loss_kind == "plain"
+        return scheduled_loss(model(patches, moves), labels, None if plain else ratio)
+
+    def verdicts(self, model: Any, batch: Batch) -> Iterator[Tensor]:
+        piece = 512 if self.stop_at is None else 64
+        return stream(model, batch["images"], batch["positions"], batch["sizes"], piece)
 
     def logits(self, model: Any, batch: Batch) -> Tensor:
-        for logits in stream(model, batch["images"], batch["positions"], batch["sizes"]):
-            last = logits[:, -1]
-        return last
+        return deque(self.verdicts(model, batch), maxlen=1)[0][:, -1]
 
-    def predict(self, model: Any, image: Tensor, seed: int, stop_at: float | None) -> Prediction:
-        view = self._view(model, image, self.size, self.steps, seed)
-        images, sizes, positions = (part[None].to(model.device) for part in view.values())
-        pieces = stream(model, images, positions, sizes, piece=512 if stop_at is None else 64)
-        history = until_confident(pieces, stop_at)
+    def predict(self, model: Any, image: Tensor, seed: int) -> Prediction:
+        view = self._view(model, resize(image, self.size), self.steps, seed)
+        batch = {key: part[None].to(model.device) for key, part in view.items()}
+        history = until_confident(self.verdicts(model, batch), self.stop_at)
         corners, (_, height, width) = view["positions"][: len(history)], image.shape
-        scale = torch.tensor([height, width]) / view["sizes"]
-        boxes = torch.cat([corners, torch.full_like(corners, model.patch_size)], 1) * scale.repeat(
-            2
-        )
+        scale = (torch.tensor([height, width]) / view["sizes"]).repeat(2)
+        boxes = torch.cat([corners, torch.full_like(corners, model.patch_size)], 1) * scale
         preview = thumbnail(view["images"])
         return GlimpsePrediction(
             history[-1], model.class_names, preview, history, boxes, (height, width)

@@ -4,8 +4,10 @@ from .bands import band_images
 from .dct import dct2, idct2
 from .plain import PlainMamba
 from .pyramid import PyramidMamba
+from .task import ImageTask
 from .transformers import CausalPlain, CausalPyramid
 
 __all__ = [
-    "CausalPlain", "CausalPyramid", "PlainMamba", "PyramidMamba", "band_images", "dct2", "idct2",
+    "CausalPlain", "CausalPyramid", "ImageTask", "PlainMamba", "PyramidMamba",
+    "band_images", "dct2", "idct2",
 ]

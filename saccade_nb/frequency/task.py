@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['normalise', 'check_images', 'ImageTask', 'image_task']
 
-# %% ../../nbs/toolbox/image_task.ipynb #8d3b074b
-import math
+# %% ../../nbs/toolbox/image_task.ipynb #41be31ca
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,9 +14,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..images import check_size, resize, thumbnail, to_float
+from ..augment import Augmented, crop, mix, random_crop
+from ..classifying import ClassifierTask, targets_of
+from ..images import check_size, resize, stretch, to_float
 from ..settings import check_range
-from ..tasks import Batch, Prediction, Task
+from ..tasks import Batch
 
 # %% ../../nbs/toolbox/image_task.ipynb #3723d743
 def normalise(images: Tensor) -> Tensor:
@@ -39,33 +40,26 @@ def check_images(images: Tensor) -> None:
             "(batch, 3, H, W) of at least 1 x 1 pixels"
         )
 
-# %% ../../nbs/toolbox/image_task.ipynb #141424bf
-def _square(
-    image: Tensor, size: int, extent: tuple[float, float], place: tuple[float, float]
-) -> Tensor:
-    """Cut `extent` pixels at `place` (0 to 1 along each axis), and resize them to size x size."""
-    sides = [min(side, max(1, round(wanted))) for side, wanted in zip(image.shape[1:], extent)]
-    top, left = (round((side - cut) * p) for side, cut, p in zip(image.shape[1:], sides, place))
-    crop = image[None, :, top : top + sides[0], left : left + sides[1]].cpu()
-    return F.interpolate(crop, (size, size), mode="bilinear", antialias=True)[0]
-
-
+# %% ../../nbs/toolbox/image_task.ipynb #09b4daf2
 @dataclass(frozen=True)
-class ImageTask(Task):
-    """The defaults are ImageNet's usual ones."""
+class ImageTask(Augmented, ClassifierTask):
+    """The task of a model that takes whole, normalised pictures. The defaults suit ImageNet."""
 
     saved = ("size", "crop")
     size: int | str = 224
     crop: float = 0.875  # the central square's share of the shorter side; 0 keeps the whole picture
     min_area: float = 0.08  # a training crop has at least this share of the picture's area
-    flip: float = 0.5
     smoothing: float = 0.1
+    mixup: float = 0.0
+    cutmix: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_size(self.size)
-        for name in ["crop", "min_area", "flip", "smoothing"]:
+        for name in ["crop", "min_area", "smoothing"]:
             check_range(name, getattr(self, name), 0, 1)
+        for name in ["mixup", "cutmix"]:
+            check_range(name, getattr(self, name), 0)
 
     def reading(self, **options: Any) -> Self:
         return super().reading(**options, crop=None if options.get("size") is None else 0)
@@ -74,27 +68,25 @@ class ImageTask(Task):
         if self.crop == 0 or self.size == "native":
             return resize(image, self.size)
         side = self.crop * min(image.shape[1:])
-        return _square(image, int(self.size), (side, side), (0.5, 0.5))
+        return stretch(crop(image, (side, side), (0.5, 0.5)), int(self.size), int(self.size))
 
     def _random_view(self, image: Tensor, rng: np.random.Generator) -> Tensor:
         if self.size == "native":
             raise ValueError(
                 "this model trains on squares, so task.size must be a number of pixels"
             )
-        side = math.sqrt(image[0].numel() * rng.uniform(self.min_area, 1))
-        stretch = (4 / 3) ** rng.uniform(-0.5, 0.5)
-        view = _square(
-            image, int(self.size), (side * stretch, side / stretch), (rng.random(), rng.random())
-        )
-        return view.flip(-1) if rng.random() < self.flip else view
+        view = stretch(random_crop(image, self.min_area, rng), int(self.size), int(self.size))
+        return self.vary(view, rng)
 
     def example(self, model: Any, image: Tensor, rng: np.random.Generator, training: bool) -> Batch:
         view = self._random_view(image, rng) if training else self._view(image)
         return {"images": view, "sizes": torch.tensor(view.shape[1:])}
 
     def loss(self, model: Any, batch: Batch) -> Tensor:
-        logits = model(normalise(batch["images"]))
-        return F.cross_entropy(logits, batch["labels"], label_smoothing=self.smoothing)
+        images, targets = normalise(batch["images"]), targets_of(batch)
+        if self.mixup or self.cutmix:
+            images, targets = mix(images, targets, len(model.class_names), self.mixup, self.cutmix)
+        return F.cross_entropy(model(images), targets, label_smoothing=self.smoothing)
 
     def logits(self, model: Any, batch: Batch) -> Tensor:
         """Padding would change the spectrum, so pictures of each shape go through together."""
@@ -104,11 +96,8 @@ class ImageTask(Task):
             logits[same] = model(normalise(batch["images"][same, :, : size[0], : size[1]])).float()
         return logits
 
-    def predict(self, model: Any, image: Tensor, seed: int, stop_at: float | None) -> Prediction:
-        self.reading(stop_at=stop_at)  # refuses it
-        view = self._view(image)
-        probs = model(normalise(view[None].to(model.device)))[0].float().softmax(-1).cpu()
-        return Prediction(probs, model.class_names, thumbnail(view))
+    def _seen(self, image: Tensor, example: Batch) -> Tensor:
+        return example["images"]
 
 # %% ../../nbs/toolbox/image_task.ipynb #4ecbc79a
 def image_task(img_size: int) -> ImageTask:

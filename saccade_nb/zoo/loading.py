@@ -17,9 +17,14 @@ from .registry import architectures
 from .saving import load_folder
 from .upstream import load_state_dict_file
 
-# %% ../../nbs/toolbox/loading.ipynb #8f79f3e4
-DEFAULT_MODEL = "mambaeye_micro.fashion"
-_SHIPPED = [DEFAULT_MODEL]
+# %% ../../nbs/toolbox/loading.ipynb #a2699f65
+DEFAULT_MODEL = "mambaeye_micro.imagenette"
+_SHIPPED = [
+    DEFAULT_MODEL,
+    "fovea_micro.imagenette",
+    "globalmamba_micro.imagenette",
+    "mambaeye_micro.fashion",
+]
 _PUBLISHED = {
     f"mambaeye_{size}.in1k{tuned}": (f"usingcolor/MambaEye-{size}", f"mambaeye_{size}{tuned}.pt")
     for size in ["tiny", "small", "base"]

@@ -1,0 +1,1 @@
+"""The two papers joined: `create_model("fovea_micro")`."""
