@@ -4,6 +4,10 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The Quarto in .tools/quarto, if there is one, and otherwise the one on the PATH.
 QUARTO_ENV := $(if $(wildcard .tools/quarto),micromamba run -p $(CURDIR)/.tools/quarto)
 
+# One thread in each of several processes is quicker than the reverse, for work as small as ours.
+ONE_THREAD := OMP_NUM_THREADS=1
+PYTEST := $(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
 .PHONY: install lab export refresh lint test test-full docs readme quarto
 
 install: .venv/.installed
@@ -31,8 +35,8 @@ lint: install
 
 test: lint
 	$(BIN)/python tools/check_export.py
-	$(BIN)/python tools/notebooks.py
-	$(BIN)/pytest -q
+	$(ONE_THREAD) $(BIN)/python tools/notebooks.py
+	$(PYTEST)
 
 # mamba-ssm without its CUDA extension, for Triton's interpreter. It stays off Python's path.
 .tools/mamba_ssm: | install
@@ -41,7 +45,7 @@ test: lint
 	  --no-build-isolation --no-deps --no-cache-dir --target $@ mamba-ssm==2.3.2.post1
 
 test-full: docs .tools/mamba_ssm
-	$(BIN)/pytest -q -m full
+	$(PYTEST) -m full
 
 quarto:
 	@$(QUARTO_ENV) quarto --version >/dev/null 2>&1 || { \

@@ -34,6 +34,10 @@ website:
         contents: 3_frequencies/*
       - section: "Part 4: Training"
         contents: 4_training/*
+      - section: "Part 5: The fovea"
+        contents: 5_fovea/*
+      - section: "Part 6: Dense tasks"
+        contents: 6_dense/*
       - section: Reference
         contents: reference/*
       - section: Toolbox

@@ -143,7 +143,7 @@ def test_named_classes_score_masks_that_have_only_numbers(tmp_path):
     pairs(tmp_path, values=(0, 1, 2))
     task = {"classes": ["sky", "road"], "ignore": 2}
     run = train(
-        recipe_for("upernet", epochs=1, task=task), tmp_path, tmp_path / ".run", progress=False
+        recipe_for("upernet", epochs=1, task=task), tmp_path, tmp_path / "run", progress=False
     )
     report = evaluate(run.folder, tmp_path)
     assert report.class_names == ["sky", "road"] and report.confusion.sum(1).tolist() == [216, 216]

@@ -77,6 +77,19 @@ def test_two_processes_reach_the_weights_of_one(launcher, photos, tmp_path):
     assert not (tmp_path / "unused").exists()
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("head", ["maskrcnn", "upernet"])
+def test_two_processes_train_a_dense_model(head, tmp_path):
+    """Sampling is random, so they are compared with one process that cuts each batch in two."""
+    recipe = Recipe(model=f"{head}_globalmamba_micro", updates=2, batch_size=3, task={"size": 48})
+    recipe = recipe.replace(model_args={"dim": 8, "width": 8}, lr=1e-4)
+    (tmp_path / "r.toml").write_text(recipe.to_toml())
+    (command,) = commands("torchrun", tmp_path / "r.toml", "fashion_mini", tmp_path / "run")
+    assert subprocess.run(command, env=ENV, timeout=300).returncode == 0
+    together = json.loads((tmp_path / "run" / "metrics.jsonl").read_text())
+    assert together == pytest.approx(train(recipe, accumulate=2, progress=False).metrics[0], abs=5e-3)
+
+
 COUNTING = """
 import sys
 from saccade_nb import Recipe, load_dataset, load_model

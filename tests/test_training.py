@@ -47,8 +47,8 @@ def test_settings_take_effect(photos, change):
     assert quick(photos, **change).losses != quick(photos).losses
 
 
-def test_examples_vary_by_epoch_and_travel_to_a_worker_without_weights(eye):
-    examples = Examples(eye, eye.task, load_dataset())
+def test_examples_vary_by_epoch_and_travel_to_a_worker_without_weights(eye, photos):
+    examples = Examples(eye, eye.task, load_dataset(photos))
     first, second = (examples[Order([0], epoch)].batch for epoch in (0, 1))
     assert not torch.equal(first["positions"], second["positions"])
     assert first["images"].dtype == torch.uint8

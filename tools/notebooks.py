@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import nbformat
@@ -36,21 +37,27 @@ def run(path: Path, save: bool) -> None:
         nbformat.write(notebook, path)
 
 
+def passes(path: Path, save: bool) -> bool:
+    start = time.monotonic()
+    try:
+        run(path, save)
+    except CellExecutionError as error:
+        print(f"FAILED {path}\n{error}", flush=True)
+        return False
+    print(f"ok {time.monotonic() - start:5.1f} s  {path}", flush=True)
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="*", type=Path, help="default: every notebook in nbs/")
     parser.add_argument("--save", action="store_true")
     options = parser.parse_args()
     everything = [p for p in Path("nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts]
-    paths, failed = options.paths or sorted(everything), 0
-    for path in paths:
-        start = time.monotonic()
-        try:
-            run(path, options.save)
-            print(f"ok {time.monotonic() - start:5.1f} s  {path}", flush=True)
-        except CellExecutionError as error:
-            print(f"FAILED {path}\n{error}", flush=True)
-            failed += 1
+    paths = options.paths or sorted(everything)
+    # Stored outputs may show timings, so those notebooks get the machine to themselves.
+    with ProcessPoolExecutor(1 if options.save else min(4, os.cpu_count() or 1)) as pool:
+        failed = list(pool.map(passes, paths, [options.save] * len(paths))).count(False)
     print(f"notebooks: {len(paths) - failed} passed, {failed} failed")
     return 1 if failed or not paths else 0
 

@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from .folders import best_for, picture_shape
 from torch import Tensor
 
+from .folders import best_for, picture_shape
 from ..extras import require
 from ..images import UnreadableImage
 
-# %% ../../nbs/toolbox/coco.ipynb #96381a8f
+# %% ../../nbs/toolbox/coco.ipynb #bebfdaad
 def annotation_files(root: Path) -> list[Path]:
     """The COCO files in a folder or one level down, relative to it."""
-    others = ("captions", "person_keypoints", "image_info", "stuff", "panoptic", ".")
+    others = ("captions", "person_keypoints", "image_info", "stuff", "panoptic", "config", ".")
     files = sorted([*root.glob("*.json"), *root.glob("[!._]*/*.json")])
     return [file.relative_to(root) for file in files if not file.name.startswith(others)]
 

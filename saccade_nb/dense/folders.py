@@ -6,19 +6,20 @@
 __all__ = ['split_of', 'best_for', 'data_folder', 'picture_folders', 'has_mask_splits', 'mask_pairs', 'picture_shape',
            'read_mask']
 
-# %% ../../nbs/toolbox/mask_folders.ipynb #5684e1e1
+# %% ../../nbs/toolbox/mask_folders.ipynb #196c8364
 import os
 import re
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from ..datasets import picture_files
 from ..images import opened
 
-# %% ../../nbs/toolbox/mask_folders.ipynb #14c724ee
+# %% ../../nbs/toolbox/mask_folders.ipynb #34b48ccc
 def split_of(path: Path) -> str | None:
     """`"train"` or `"test"` if a word in the path says so."""
     words = re.findall(r"(?<![a-z])(train|val|test)", path.as_posix().lower())
@@ -43,14 +44,12 @@ def data_folder(source: str | os.PathLike[str]) -> Path:
 def picture_folders(root: Path) -> tuple[list[Path], list[Path]]:
     """The folders of pictures and of masks under `root`, relative to it."""
     found: tuple[list[Path], list[Path]] = [], []
+    suffixes = Image.registered_extensions()
     for child in sorted(root.glob("[!._]*/")):
         inner = sorted(child.glob("[!._]*/"))
         for folder in (f.relative_to(root) for f in inner or [child]):
             is_masks = re.search("mask|annot|label|segment|^gt", folder.as_posix().lower())
-            if any(
-                f.suffix.lower() not in (".txt", ".xml", ".json")
-                for f in (root / folder).glob("[!.]*")
-            ):
+            if any(f.suffix.lower() in suffixes for f in (root / folder).glob("[!.]*")):
                 found[bool(is_masks)].append(folder)
     return found
 

@@ -75,7 +75,7 @@ class GlimpsePrediction(Prediction):
 
         return draw_glimpses(self, len(self.history))
 
-# %% ../../nbs/2_saccades/05_reading.ipynb #906c20a2
+# %% ../../nbs/2_saccades/05_reading.ipynb #6756e256
 @dataclass(frozen=True)
 class GlimpseTask(Augmented, ClassifierTask):
     """How a MambaEye reads a picture. The defaults are the paper's."""
@@ -129,8 +129,12 @@ class GlimpseTask(Augmented, ClassifierTask):
         patches, moves, ratio = glimpse(
             images, positions, model.patch_size, model.move_dim, sizes=sizes
         )
-        labels, plain = targets_of(batch), self.loss_kind == "plain"
-        return scheduled_loss(model(patches, moves), labels, None if plain else ratio)
+        logits, plain = model(patches, moves), self.loss_kind == "plain"
+        loss = scheduled_loss(logits, targets_of(batch), None if plain else ratio)
+        if "distill" in batch and not plain:  # see the lesson on distillation, in Part 4
+            uniform = -logits.float().log_softmax(-1).mean(-1)
+            loss = loss - (batch["distill"][:, None] * (1 - ratio) * uniform).mean()
+        return loss
 
     def verdicts(self, model: Any, batch: Batch) -> Iterator[Tensor]:
         piece = 512 if self.stop_at is None else 64

@@ -36,7 +36,7 @@ def _stack(parts: list[Any]) -> Any:
         row[tuple(map(slice, part.shape))] = part
     return padded
 
-# %% ../../nbs/toolbox/batches.ipynb #e6c66314
+# %% ../../nbs/toolbox/batches.ipynb #3b37edd4
 class Order(NamedTuple):
     indices: Sequence[int]
     epoch: int | None = None  # None for evaluation
@@ -52,7 +52,7 @@ class Piece(NamedTuple):
 class Examples(Dataset[Piece]):
     """`data` as `task` prepares it for `model`, with labels in the model's numbering.
 
-    `targets` (pictures, classes) are soft labels, which travel with the training examples.
+    `targets` (pictures, classes) are soft labels, of which a teacher gave the share `distill`.
     """
 
     model: Model
@@ -60,6 +60,7 @@ class Examples(Dataset[Piece]):
     data: LabelledImages
     seed: int = 0
     targets: Tensor | None = None
+    distill: float = 0.0
 
     def __post_init__(self) -> None:
         self.numbers = self.data.match(self.model.class_ids, self.model.class_names)
@@ -72,7 +73,10 @@ class Examples(Dataset[Piece]):
         label = self.data.renumber(label, self.numbers)
         example = self.task.labelled(self.model, image, label, rng, training=epoch is not None)
         if self.targets is not None:
-            example["targets"] = self.targets[index].float()
+            example |= {
+                "targets": self.targets[index].float(),
+                "distill": torch.tensor(self.distill),
+            }
         return example
 
     def __getitem__(self, order: Order) -> Piece:

@@ -15,10 +15,10 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
-from .optimizers import make_optimizers
 from torch import Tensor, nn
 
 from ..tasks import Batch, Model
+from .optimizers import make_optimizers
 from .recipes import Recipe
 
 # %% ../../nbs/4_training/05_updates.ipynb #6c294462

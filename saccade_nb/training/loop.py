@@ -125,7 +125,7 @@ def make_accelerator(recipe: Recipe, folder: Path | None) -> Accelerator:
     logs = folder and str(folder)
     return Accelerator(cpu=cpus, mixed_precision="no", log_with=trackers or None, project_dir=logs)
 
-# %% ../../nbs/4_training/07_loop.ipynb #7c3c3c28
+# %% ../../nbs/4_training/07_loop.ipynb #4ef5cdc7
 class _Loop:
     def __init__(
         self, run: Run, data: LabelledImages, validation: LabelledImages, accelerator: Accelerator
@@ -179,12 +179,9 @@ class _Loop:
             share, last = len(piece.indices) / plan.batch_size(update), i == recipe.accumulate - 1
             sums[0] += share * self.learner.backward(piece.batch or self.spare, share, last)
             sums[1] += share
-        sums[2] = asked = self.stop.signal
+        sums[2] = self.stop.signal
         loss, share, anyone = self.accelerator.reduce(sums, "sum").tolist()
-        self.stopping, self.stop.signal = (
-            anyone > 0,
-            self.stop.signal or asked or (anyone and signal.SIGTERM),
-        )
+        self.stopping = anyone > 0
         lr = recipe.lr * lr_factor(update, plan.total, recipe.warmup, recipe.schedule)
         self.learner.step(update, lr, loss)
         self.run.losses.append(loss / share if share else [0.0, *self.run.losses[-1:]][-1])
@@ -228,7 +225,7 @@ class _Loop:
             save_checkpoint(run.folder, self.learner, self.fingerprint, run.losses, run.metrics)
         self.saved_at, self.saved_updates = time.monotonic(), len(run.losses)
 
-# %% ../../nbs/4_training/07_loop.ipynb #b6758e21
+# %% ../../nbs/4_training/07_loop.ipynb #3aff046a
 def _go(loop: _Loop, stack: ExitStack, show: bool, held_out: bool) -> None:
     run, total = loop.run, loop.plan.total
     orders = loop.plan.orders(len(run.losses))
@@ -260,6 +257,7 @@ def fit(
     """Train `run.model` on `data`. `held_out` says that `validation` is not a test split."""
     loop, show = _Loop(run, data, validation, accelerator), show and accelerator.is_main_process
     if run.recipe.distill:
+        loop.examples.distill = float(run.recipe.distill)
         loop.examples.targets = soft_labels(
             run.recipe, loop.examples, accelerator, loop.piece_size, show
         )

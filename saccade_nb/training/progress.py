@@ -13,7 +13,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-# %% ../../nbs/toolbox/progress.ipynb #f6f504aa
+# %% ../../nbs/toolbox/progress.ipynb #0f32207d
 def headline(metrics: Mapping[str, float]) -> tuple[str, float]:
     """The name and value of the first score in one line of a run's metrics."""
     key = next(key for key in metrics if key not in ("epoch", "updates", "loss"))
@@ -46,6 +46,8 @@ class Progress:
             smoothing=0.02,
         )
         self.display: Any = None
+        if show and losses:
+            self.bar.write(f"resuming: {len(losses):,} of {total:,} updates are done", sys.stderr)
 
     def updated(self) -> None:
         recent = self.losses[-20:]
