@@ -24,7 +24,7 @@ def head_names(architecture: str, arguments: dict[str, Any]) -> set[str]:
     )
     return {name for name in two if two[name].shape != three[name].shape}
 
-# %% ../../nbs/4_training/10_your_model.ipynb #57d3acfd
+# %% ../../nbs/4_training/10_your_model.ipynb #7725a271
 def _inherit(model: Model, source: Model, name: str) -> None:
     part = next((m for m in model.modules() if type(m) is type(source)), None)
     if part is None:
@@ -32,6 +32,7 @@ def _inherit(model: Model, source: Model, name: str) -> None:
     same = model.class_ids == source.class_ids
     fresh = set() if same else head_names(source.architecture, source.arguments)
     theirs, ours = source.state_dict(), part.state_dict()
+    fresh |= {key for key, _ in part.named_buffers() if key not in theirs}  # such as a calibration
     for key in (key for key in ours if key not in fresh):
         if key not in theirs or theirs[key].shape != ours[key].shape:
             raise ValueError(f"{model.architecture} cannot start from {name}: {key} does not fit")
