@@ -39,7 +39,7 @@ def test_the_watcher_shows_the_fovea_zooming():
     widget.menus["path"].value = "raster"
     assert changes(widget, widget.menus["model"], "fovea_micro.imagenette")
     assert widget.menus["path"].disabled and widget.message.value == ""
-    assert widget.result.boxes[0, 2] == 8 * widget.result.boxes[6, 2]
+    assert widget.result.boxes[0].tolist() == [0, 0, *widget.result.image_size]
     assert changes(widget, widget.slider, 1)
 
 

@@ -3,54 +3,48 @@ import torch
 from helpers import close
 
 from saccade_nb import create_model, load_dataset, load_model, predict, sample_picture, train
-from saccade_nb.eye.glimpses import cut_patches
 from saccade_nb.fovea.calibration import calibrated, fit_temperatures
-from saccade_nb.fovea.gaze import band_ladder, boxes_of, gaze, gaze_at, zoom_moves
+from saccade_nb.fovea.gaze import gaze_at, zoom_moves
+from saccade_nb.frequency import idct2
 
 
 def test_the_first_glimpse_is_the_whole_picture_and_later_ones_are_finer():
-    result = predict(create_model("fovea_micro"), torch.rand(3, 80, 240), steps=9)
-    assert result.boxes[0].tolist() == [0, 0, 80, 240]
-    assert result.boxes[:, 2].tolist() == [80, 40, 40, 40, 40, 20, 10, 20, 10]
-    assert sorted(result.boxes[1:5, :2].tolist()) == [[0, 0], [0, 120], [40, 0], [40, 120]]
-    assert (result.boxes[:, :2] + result.boxes[:, 2:] <= torch.tensor([80, 240])).all()
+    result = predict(create_model("fovea_micro"), torch.rand(3, 128, 256), steps=10)
+    assert result.boxes[0].tolist() == [0, 0, 128, 256]
+    assert result.boxes[1:, 3].tolist() == [32] * 7 + [64, 32]
+    assert (result.boxes[:, :2] + result.boxes[:, 2:] <= torch.tensor([128, 256])).all()
 
 
-@pytest.mark.parametrize("steps", [1, 3, 5, 6, 8, 17])
-def test_the_next_place_depends_only_on_pixels_paid_for(steps):
-    """Replace every pixel of every band that the first glimpses did not cover."""
-    ladder, draws = band_ladder(torch.rand(1, 3, 128, 128), 5), torch.rand(1, steps + 1)
-
-    def over(bands):
-        def look(level, corners):
-            return cut_patches(bands[level], corners, torch.tensor([[8 << level] * 2]), 8)
-
-        return gaze(look, draws, 5, 8)
-
-    seen, forged = over(ladder), [torch.rand_like(band) for band in ladder]
-    for (row, col), level in zip(seen.corners[0, :steps], seen.levels[0, :steps]):
-        place = (..., slice(row, row + 8), slice(col, col + 8))
-        forged[level][place] = ladder[level][place]
-    again = over(forged)
-    assert torch.equal(again.corners, seen.corners)
-    assert torch.equal(again.patches[:, :steps], seen.patches[:, :steps])
-    assert not torch.equal(again.patches[:, steps], seen.patches[:, steps])
+def test_where_it_looks_depends_only_on_the_first_glimpse():
+    """Two pictures with the same lowest band, and nothing else in common."""
+    spectra, draws = torch.randn(2, 3, 40, 56), torch.rand(1, 50, 3).expand(2, -1, -1)
+    spectra[1, :, :8, :8] = spectra[0, :, :8, :8]
+    sizes = torch.tensor([[40, 56]] * 2)
+    seen = gaze_at(idct2(spectra), sizes, draws, 8)
+    assert torch.equal(*seen.boxes) and not torch.allclose(*seen.patches[:, 1], atol=0.1)
+    assert not torch.equal(*gaze_at(torch.randn(2, 3, 40, 56), sizes, draws, 8).boxes)
 
 
 def test_it_looks_where_the_detail_is():
     image = torch.full((1, 3, 64, 64), 0.5)
-    image[..., 40:, :24] = torch.rand(3, 6, 6).repeat_interleave(4, 1).repeat_interleave(4, 2)
-    boxes = boxes_of(gaze_at(image, torch.rand(1, 200), 8), 8)[0]
-    centres = boxes[5:, :2] + boxes[5:, 2:] / 2
-    assert boxes[1].tolist() == [0.5, 0, 0.5, 0.5]
-    assert ((centres[:, 0] > 0.5) & (centres[:, 1] < 0.5)).float().mean() > 0.6
+    image[..., 40:, :24] = torch.rand(3, 3, 3).repeat_interleave(8, 1).repeat_interleave(8, 2)
+    boxes = gaze_at(image, torch.tensor([[64, 64]]), torch.rand(1, 400, 3), 8).boxes[0]
+    centres = boxes[1:, :2] + boxes[1:, 2:] / 2
+    assert ((centres[:, 0] > 0.5) & (centres[:, 1] < 0.5)).float().mean() > 0.45  # evenly: 0.25
+
+
+@pytest.mark.parametrize("shape", [(20, 37), (3, 5), (50, 60)], ids=str)
+def test_padding_changes_nothing(shape):
+    image, draws, sizes = torch.rand(1, 3, *shape), torch.rand(1, 20, 3), torch.tensor([shape])
+    padded = torch.rand(1, 3, 50, 60)
+    padded[..., : shape[0], : shape[1]] = image
+    close(gaze_at(padded, sizes, draws, 8).patches, gaze_at(image, sizes, draws, 8).patches)
 
 
 def test_the_move_carries_the_change_of_scale():
-    seen = gaze_at(torch.rand(1, 3, 64, 64), torch.rand(1, 9), 8)
-    scale = zoom_moves(seen, 8, 64)[0, :, 48:]
-    assert torch.equal(scale[1], scale[6]) and torch.equal(scale[0], scale[2])
-    assert len(scale.unique(dim=0)) == 3  # the same band, one finer and one coarser
+    sizes = torch.tensor([[64, 64]])
+    seen = gaze_at(torch.rand(1, 3, 64, 64), sizes, torch.rand(1, 10, 3), 8)
+    assert zoom_moves(seen, sizes, 64)[0, :, 15].round().tolist() == [0, 2, *[0] * 6, -1, 1]
 
 
 def test_a_longer_or_stopped_reading_starts_the_same():

@@ -1,4 +1,4 @@
-"""Score the shipped fovea and MambaEye on Imagenette, and write saccade_nb/data/fovea.json."""
+"""Score the shipped fovea and its control on Imagenette, and write saccade_nb/data/fovea.json."""
 
 import argparse
 import json
@@ -8,22 +8,21 @@ import torch
 
 from saccade_nb import evaluate
 
-READINGS = {
-    "mambaeye": ("mambaeye_micro.imagenette", {"steps": 256}),
-    "fovea": ("fovea_micro.imagenette", {"steps": 256}),
-    "fovea_stopping": ("fovea_micro.imagenette", {"stop_at": 0.9}),
-}
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="imagenette", help="a copy's folder (download it)")
-    data, results = parser.parse_args().data, {"seed": 0, "torch": torch.__version__}
-    for name, (model, options) in READINGS.items():
-        report = evaluate(model, data, **options)
+    parser.add_argument("control", help="the run of the recipe mambaeye_micro_imagenette_control")
+    arguments, results = parser.parse_args(), {"seed": 0, "torch": torch.__version__}
+    readings = {
+        "mambaeye": (arguments.control, {"steps": 256}),
+        "fovea": ("fovea_micro.imagenette", {"steps": 256}),
+        "fovea_stopping": ("fovea_micro.imagenette", {"stop_at": 0.9}),
+    }
+    for name, (model, options) in readings.items():
+        report = evaluate(model, arguments.data, **options)
         print(f"{name}: {report}")
         results[name] = {
-            "model": model,
             "options": options,
             "images": report.images,
             "top1": round(report.top1, 4),

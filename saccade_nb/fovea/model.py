@@ -10,15 +10,15 @@ from functools import wraps
 from typing import Any
 
 import torch
+
+from ..eye.model import MambaEye, mambaeye_micro
 from .calibration import KNOTS
 from .task import FoveaTask
 
-from ..eye.model import MambaEye, mambaeye_micro
-
-# %% ../../nbs/5_fovea/03_fovea.ipynb #10867b22
+# %% ../../nbs/5_fovea/03_fovea.ipynb #e6addda8
 @wraps(mambaeye_micro)
 def fovea_micro(**overrides: Any) -> MambaEye:
     eye = mambaeye_micro(**overrides)
-    eye.task = FoveaTask(size=8 * eye.patch_size)
+    eye.task = FoveaTask()
     eye.register_buffer("temperatures", torch.ones(KNOTS))
     return eye

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['FoveaTask']
 
-# %% ../../nbs/toolbox/fovea_task.ipynb #04a261de
-import math
+# %% ../../nbs/toolbox/fovea_task.ipynb #4253215f
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,58 +13,64 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from .calibration import calibrated, fit_temperatures
-from .gaze import Gaze, boxes_of, gaze_at, zoom_moves
 from torch import Tensor
 
 from ..augment import Augmented, crop
 from ..classifying import ClassifierTask, Prediction, targets_of
+from ..eye.losses import scheduled_loss
 from ..eye.task import GlimpsePrediction, until_confident
-from ..images import stretch, thumbnail
+from .calibration import calibrated, fit_temperatures
+from .gaze import Gaze, gaze_at, zoom_moves
+from ..images import check_size, resize, thumbnail
 from ..settings import check_range
 from ..tasks import Batch
 
-# %% ../../nbs/toolbox/fovea_task.ipynb #20469859
+# %% ../../nbs/toolbox/fovea_task.ipynb #f2291247
 @dataclass(frozen=True)
 class FoveaTask(Augmented, ClassifierTask):
     saved = ("size", "steps")
-    size: int = 64  # the side of the finest band
+    size: int | str = 64  # the longer side, or "native"
     steps: int = 96
     stop_at: float | None = None
     train_steps: int = 48
-    min_area: float = 0.4
-    smoothing: float = 0.1
+    min_scale: float = 0.7
+    max_scale: float = 1.2
+    min_area: float = 0.6
+    head_start: float = 0.25  # the information ratio after the first glimpse
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ["size", "steps", "train_steps"]:
+        check_size(self.size)
+        check_range("min_scale", self.min_scale, 0.01, self.max_scale)
+        for name in ["steps", "train_steps"]:
             check_range(name, getattr(self, name), 1)
-        for name in ["stop_at", "min_area", "smoothing"]:
+        for name in ["stop_at", "min_area", "head_start"]:
             check_range(name, getattr(self, name) or 0, 0, 1)
 
     def example(self, model: Any, image: Tensor, rng: np.random.Generator, training: bool) -> Batch:
-        side = model.patch_size << max(2, round(math.log2(self.size / model.patch_size)))
-        if training:  # the crop has about the picture's shape, so it is squeezed about as much
-            share, skew = math.sqrt(rng.uniform(self.min_area, 1)), 1.2 ** rng.uniform(-0.5, 0.5)
-            extent = (image.shape[1] * share * skew, image.shape[2] * share / skew)
-            image = self.vary(
-                stretch(crop(image, extent, (rng.random(), rng.random())), side, side), rng
-            )
-        draws = rng.random(self.train_steps if training else self.steps, dtype=np.float32)
-        return {"images": stretch(image, side, side), "draws": torch.from_numpy(draws)}
+        size = max(image.shape[1:]) if self.size == "native" else int(self.size)
+        if training:  # without a crop, the first glimpse would always be the same, and be memorised
+            share = rng.uniform(self.min_area, 1) ** 0.5
+            extent = (image.shape[1] * share, image.shape[2] * share)
+            size = max(1, round(size * share * rng.uniform(self.min_scale, self.max_scale)))
+            image = self.vary(resize(crop(image, extent, (rng.random(), rng.random())), size), rng)
+        image = resize(image, size)
+        draws = torch.from_numpy(
+            rng.random((self.train_steps if training else self.steps, 3), np.float32)
+        )
+        return {"images": image, "sizes": torch.tensor(image.shape[1:]), "draws": draws}
 
     def _look(self, model: Any, batch: Batch) -> tuple[Gaze, Tensor]:
-        seen = gaze_at(batch["images"], batch["draws"], model.patch_size)
-        return seen, zoom_moves(seen, model.patch_size, model.move_dim)
+        seen = gaze_at(batch["images"], batch["sizes"], batch["draws"], model.patch_size)
+        return seen, zoom_moves(seen, batch["sizes"], model.move_dim)
 
     def loss(self, model: Any, batch: Batch) -> Tensor:
         seen, moves = self._look(model, batch)
-        logits, targets = model(seen.patches, moves).mT, targets_of(batch)[..., None]
-        targets = targets.expand(*targets.shape[:-1], self.train_steps)
-        each = F.cross_entropy(logits, targets, reduction="none", label_smoothing=self.smoothing)
-        weights = torch.arange(1, self.train_steps + 1, device=each.device) ** -0.5
-        return (each.mean(0) * weights).sum() / weights.sum()
+        missed = (1 - model.patch_size**2 / batch["sizes"].prod(1, keepdim=True)).clamp(min=0)
+        ratio = 1 - (1 - self.head_start) * missed ** torch.arange(
+            self.train_steps, device=moves.device
+        )
+        return scheduled_loss(model(seen.patches, moves), targets_of(batch), ratio)
 
     def _read(self, model: Any, seen: Gaze, moves: Tensor) -> Iterator[Tensor]:
         state, piece = None, 256 if self.stop_at is None else 32
@@ -93,7 +98,7 @@ class FoveaTask(Augmented, ClassifierTask):
             until_confident(self._read(model, seen, moves), self.stop_at),
             image.shape,
         )
-        boxes = boxes_of(seen, model.patch_size)[0].cpu() * torch.tensor([height, width] * 2)
+        boxes = seen.boxes[0].cpu() * torch.tensor([height, width] * 2)
         boxes, patches = boxes[: len(history)], seen.patches[0, : len(history)].cpu()
         return GlimpsePrediction(
             history[-1],
