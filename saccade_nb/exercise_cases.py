@@ -579,7 +579,7 @@ def _survivors() -> Case:
         left = [i for i in left if ious[kept[-1], i] <= 0.6]
     return (ious, 0.6), kept
 
-# %% ../nbs/toolbox/exercise_cases.ipynb #41fca2d0
+# %% ../nbs/toolbox/exercise_cases.ipynb #30ace329
 @_exercise
 def _ladder_patches() -> Case:
     bands = _between(1, 7)
@@ -614,7 +614,6 @@ def _glimpses_to_reach() -> Case:
 
 
 @_exercise
-def _step_weights() -> Case:
-    steps, early = _between(8, 64), _between(1, 8)
-    weights = [1 / math.sqrt(t + 1) for t in range(steps)]
-    return (steps, early), sum(weights[:early]) / sum(weights)
+def _head_start_in_glimpses() -> Case:
+    steps, share = _between(2, 30), _between(1, 9) / 100
+    return (1 - (1 - share) ** steps, share), steps

@@ -43,7 +43,9 @@ def recipe_for(head, **overrides):
 
 
 @pytest.mark.parametrize("family", ["globalmamba", "vmamba"])
-@pytest.mark.parametrize(("head", "paper"), [("maskrcnn", (50, 70, 108)), ("upernet", (62, 82, 122))])
+@pytest.mark.parametrize(
+    ("head", "paper"), [("maskrcnn", (50, 70, 108)), ("upernet", (62, 82, 122))]
+)
 def test_parameter_counts_are_the_papers(head, paper, family):
     for size, millions in zip(["tiny", "small", "base"], paper):
         with torch.device("meta"):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from saccade_nb import Recipe, create_model, list_models
 from saccade_nb.ssm import Mamba, Mamba2, use_backend
 from saccade_nb.ssm.stack import Stack
-from saccade_nb.training.loop import make_optimizers
+from saccade_nb.training.optimizers import make_optimizers
 
 LAYERS = {"mamba": partial(Mamba, 16, 4), "mamba2": partial(Mamba2, 16, 4, headdim=8, chunk_size=8)}
 

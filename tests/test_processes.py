@@ -87,7 +87,9 @@ def test_two_processes_train_a_dense_model(head, tmp_path):
     (command,) = commands("torchrun", tmp_path / "r.toml", "fashion_mini", tmp_path / "run")
     assert subprocess.run(command, env=ENV, timeout=300).returncode == 0
     together = json.loads((tmp_path / "run" / "metrics.jsonl").read_text())
-    assert together == pytest.approx(train(recipe, accumulate=2, progress=False).metrics[0], abs=5e-3)
+    assert together == pytest.approx(
+        train(recipe, accumulate=2, progress=False).metrics[0], abs=5e-3
+    )
 
 
 COUNTING = """
