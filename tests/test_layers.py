@@ -155,6 +155,7 @@ def test_compiled_equals_eager_at_two_lengths(make, compiler, each_backend):
 )
 def test_an_installed_mamba_ssm_does_no_harm(tmp_path, content):
     (tmp_path / "mamba_ssm.py").write_text(content)
-    code = "from saccade_nb import *; print(predict(None, sample_picture('bag')).label)"
+    code = "from saccade_nb import *; m = 'mambaeye_micro.fashion';"
+    code += "print(predict(m, sample_picture('bag')).label)"
     env = os.environ | {"PYTHONPATH": str(tmp_path)}
     assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True) == "Bag\n"

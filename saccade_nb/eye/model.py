@@ -19,7 +19,7 @@ from ..ssm.layers import LayerState, Mamba2, project
 from ..ssm.stack import Stack, rising_rates
 from ..tasks import Model
 
-# %% ../../nbs/2_saccades/03_mambaeye.ipynb #dc93c1b1
+# %% ../../nbs/2_saccades/03_mambaeye.ipynb #2fcc0555
 class MambaEye(Model):
     """Classifies a picture from a stream of glimpses. The defaults are the paper's tiny model."""
 
@@ -45,6 +45,7 @@ class MambaEye(Model):
         self.whitening: Tensor | None
         matrix = whitening_matrix(patch_size) if whiten else None
         self.register_buffer("whitening", matrix, persistent=False)
+        self.register_buffer("whitened", torch.ones(()) if whiten else None)  # marks the weights
         self.init_fc = nn.Sequential(nn.Linear(3 * patch_size**2 + move_dim, dim), nn.SiLU())
         self.mamba2_net = Stack(dim, depth, layer, rising_rates(drop_path_rate, depth))
         self.classification_head = nn.Sequential(nn.Linear(dim, num_classes))

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['reporting', 'measure', 'hold_out', 'evaluate', 'Sweep', 'sweep']
 
-# %% ../../nbs/4_training/03_sweeps.ipynb #433a704b
+# %% ../../nbs/4_training/03_sweeps.ipynb #40820ac3
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -28,14 +29,15 @@ from ..tasks import Model, Task, borrowed
 from .batches import Examples, Piece, in_order, load_pieces
 from ..zoo.loading import ModelSource, as_model
 
-# %% ../../nbs/4_training/03_sweeps.ipynb #c409e613
+# %% ../../nbs/4_training/03_sweeps.ipynb #f7d759d0
 def reporting(pieces: Iterable[Piece], skipped: list[str]) -> Iterator[Piece]:
     """Pass `pieces` on. Log each unreadable picture that is not yet in `skipped`, and add it."""
     for piece in pieces:
         for message in piece.skipped:
             if message not in skipped:
                 skipped.append(message)
-                logging.getLogger("saccade_nb").warning("skipped a picture: %s", message)
+                with tqdm.external_write_mode(sys.stderr):  # on a line of its own
+                    logging.getLogger("saccade_nb").warning("skipped a picture: %s", message)
         yield piece
 
 # %% ../../nbs/4_training/03_sweeps.ipynb #77eea627

@@ -49,7 +49,7 @@ def _read_weights(file: Path) -> Weights:
 def _depth(weights: Mapping[str, Tensor], prefix: str) -> int:
     return len({m[1] for name in weights if (m := re.match(rf"{re.escape(prefix)}(\d+)\.", name))})
 
-# %% ../../nbs/toolbox/upstream.ipynb #1e25a52e
+# %% ../../nbs/toolbox/upstream.ipynb #8e4de189
 def _mambaeye(weights: Weights, overrides: Mapping[str, Any]) -> Translation:
     mixer = "mamba2_net.layers.0.mixer."
     dim, inputs = weights["init_fc.0.weight"].shape
@@ -69,6 +69,7 @@ def _mambaeye(weights: Weights, overrides: Mapping[str, Any]) -> Translation:
         "expand": inner // dim,
         "headdim": inner // len(weights[mixer + "A_log"]),
         "move_dim": inputs - 3 * patch**2,
+        "whiten": "whitened" in weights,
     }
     size = {24: "small", 48: "base"}.get(depth, "tiny")
     return f"mambaeye_{size}", arguments, weights
