@@ -62,6 +62,7 @@ docs: install quarto .tools/node_modules/katex
 	mkdir -p _docs/katex
 	cp -R $(addprefix .tools/node_modules/katex/dist/,katex.min.js katex.min.css fonts) _docs/katex
 
-readme: install quarto
+# nbdev-readme needs a file that building the site writes.
+readme: docs
 	$(QUARTO_ENV) $(BIN)/nbdev-readme
 	$(BIN)/python tools/readme_links.py

@@ -101,9 +101,8 @@ def _overrides(pairs: Sequence[str]) -> dict[str, Any]:
 
 
 def _train(args: argparse.Namespace) -> int:
-    from saccade_nb.training.checkpoints import is_unfinished
-
     from saccade_nb.training import Recipe, train
+    from saccade_nb.training.checkpoints import is_unfinished
     from saccade_nb.training.progress import headline
 
     recipe = Recipe.load(args.recipe).replace(**_overrides(args.overrides))

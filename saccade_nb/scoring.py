@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from .results import Scores
 from torch import Tensor
+
+from .results import Scores
 
 # %% ../nbs/4_training/02_evaluation.ipynb #bcb6b820
 class Tally(NamedTuple):

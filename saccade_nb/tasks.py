@@ -14,10 +14,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from .results import Scores
 from torch import Tensor, nn
 
 from .datasets import DataSource, LabelledImages, has_test_split, load_dataset
+from .results import Scores
 from .settings import check_keys, check_range, check_types
 
 # %% ../nbs/toolbox/tasks.ipynb #a0bfb96e

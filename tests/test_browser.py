@@ -68,7 +68,7 @@ def test_the_tour_runs_and_its_widget_answers(lab, page, tmp_path):
         """() => {
         const notebook = window.jupyterapp.shell.currentWidget.content;
         const sources = notebook.widgets.map(cell => cell.model.sharedModel.getSource());
-        return notebook.scrollToItem(sources.findIndex(s => s.endsWith("watch()")), "start");
+        return notebook.scrollToItem(sources.findIndex(s => s.includes("\\nwatch(")), "start");
         }"""
     )
     picture = page.locator("img.widget-image").first
@@ -80,13 +80,13 @@ def test_the_tour_runs_and_its_widget_answers(lab, page, tmp_path):
 
     def upload():
         with page.expect_file_chooser() as chooser:
-            page.get_by_role("button", name="Your picture").click()
+            page.get_by_role("button", name="Your picture").first.click()
         chooser.value.set_files(sample_picture("bag"))
 
     redraws(lambda: page.locator(".noUi-handle").first.press("ArrowRight"))
     redraws(upload)
     expect(page.locator(".widget-dropdown select").first).to_have_value("bag.png")
-    expect(page.get_by_text("This model knows only these 10 classes")).to_be_visible()
+    expect(page.get_by_text("This model knows only these 10 classes").first).to_be_visible()
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
     page.screenshot(path=tmp_path / "tour.png")
 

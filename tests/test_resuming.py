@@ -45,6 +45,7 @@ def updates_in(folder):
 def test_a_signal_saves_and_the_run_resumes_exactly(
     photos, tmp_path, monkeypatch, after, number, more
 ):
+    handler = signal.getsignal(signal.SIGINT)
     unbroken, out = quick(photos, **BUSY | more), tmp_path / "run"
     with monkeypatch.context() as patch:
         interrupt(patch, after, number)
@@ -54,7 +55,7 @@ def test_a_signal_saves_and_the_run_resumes_exactly(
     resumed = quick(photos, out, **BUSY | more)
     assert same_weights(resumed.model, unbroken.model)
     assert (resumed.losses, resumed.metrics) == (unbroken.losses, unbroken.metrics)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 KILLED_WHILE_SAVING = """

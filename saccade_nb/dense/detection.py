@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from .metrics import DetectionReport, coco_entries, coco_report
-from .objects import load_objects
-from .task import DenseTask
 from torch import Tensor
 
 from ..datasets import DataSource, LabelledImages
+from .metrics import DetectionReport, coco_entries, coco_report
+from .objects import load_objects
+from .task import DenseTask
 from ..extras import require
 from ..images import thumbnail, to_float
 from ..results import Drawn

@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
+from torchvision.ops import masks_to_boxes
+
 from .coco import annotation_files, decode, find_annotations, read_coco
 from .folders import data_folder, mask_pairs, picture_shape, read_mask
 from .regions import listed_classes
 from .scenes import SCENE_CLASSES, Scenes, fashion_scenes
-from torch import Tensor
-from torchvision.ops import masks_to_boxes
-
 from ..images import UnreadableImage
 
 # %% ../../nbs/toolbox/objects.ipynb #4ff00c2c

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from .metrics import SegmentationReport, pixel_confusion
-from .regions import load_regions
-from .task import DenseTask, stretch_labels
 from torch import Tensor
 
 from ..augment import crop
 from ..datasets import DataSource, LabelledImages
+from .metrics import SegmentationReport, pixel_confusion
+from .regions import load_regions
+from .task import DenseTask, stretch_labels
 from ..frequency.task import normalise
 from ..images import thumbnail
 from ..results import Drawn

@@ -14,12 +14,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 import torch.nn.functional as F
-from .coco import annotation_files
-from .folders import data_folder, has_mask_splits, split_of
 from torch import Tensor
 
 from ..augment import apply_changes
 from ..datasets import DataSource
+from .coco import annotation_files
+from .folders import data_folder, has_mask_splits, split_of
 from ..images import check_size, stretch
 from ..settings import check_range
 from ..tasks import Task

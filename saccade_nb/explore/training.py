@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from ..scoring import Report
 from torch import Tensor
 
 from .figures import BLUE, GREEN, themed
+from ..scoring import Report
 from ..training.progress import headline
 
 # %% ../../nbs/toolbox/training_plots.ipynb #863db30f

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import torch
 from filelock import FileLock, Timeout
-from .learner import Learner
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from .learner import Learner
 from .recipes import Recipe, parse_recipe
 from ..zoo.saving import model_files, pack, read_safetensors, write_together
 
