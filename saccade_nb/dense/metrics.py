@@ -58,7 +58,7 @@ class SegmentationReport(Scores):
 
         return draw_ious(self)
 
-# %% ../../nbs/6_dense/02_overlap.ipynb #0f6eddfb
+# %% ../../nbs/6_dense/02_overlap.ipynb #11c7dc9f
 Entries = list[dict[str, Any]]
 
 
@@ -82,7 +82,9 @@ def coco_entries(objects: Mapping[str, Tensor]) -> Entries:
 
 def _as_coco(pictures: Sequence[Entries]) -> Any:
     coco = require("pycocotools.coco", "scoring a detector").COCO()
-    entries = [entry | {"image_id": i} for i, picture in enumerate(pictures) for entry in picture]
+    entries: Entries = [
+        entry | {"image_id": i} for i, picture in enumerate(pictures) for entry in picture
+    ]
     sizes = {entry["image_id"]: entry["segmentation"]["size"] for entry in entries}
     coco.dataset = {
         "images": [
