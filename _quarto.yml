@@ -11,6 +11,7 @@ format:
       body-width: 900px
       margin-width: 190px
     code-overflow: scroll
+    include-after-body: sliders.html
     html-math-method:
       method: katex
       url: /katex/
@@ -26,6 +27,7 @@ website:
       - text: Home
         href: index.ipynb
       - 00_tour.ipynb
+      - course_map.ipynb
       - section: "Part 1: State spaces"
         contents: 1_state_spaces/*
       - section: "Part 2: Saccades"
@@ -38,6 +40,8 @@ website:
         contents: 5_fovea/*
       - section: "Part 6: Dense tasks"
         contents: 6_dense/*
+      - section: "Part 7: Experiments"
+        contents: 7_experiments/*
       - section: Reference
         contents: reference/*
       - section: Toolbox

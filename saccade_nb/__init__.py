@@ -45,7 +45,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name in ("ssm", "eye", "frequency", "training", "fovea", "dense", "explore"):
+    if name in ("ssm", "eye", "frequency", "training", "fovea", "dense", "experiments", "explore"):
         return _import_module(f".{name}", __name__)
     for module, names in _HOMES.items():
         if name in names:

@@ -85,7 +85,7 @@ def _predict(args: argparse.Namespace) -> int:
             _say("for ImageNet's 1,000 classes, add --model mambaeye_tiny.in1k (a download)")
     return 1 if failed else 0
 
-# %% ../nbs/toolbox/cli.ipynb #4106b855
+# %% ../nbs/toolbox/cli.ipynb #bc7e51d2
 def _overrides(pairs: Sequence[str]) -> dict[str, Any]:
     overrides = {}
     for pair in pairs:
@@ -142,6 +142,24 @@ def _sweep(args: argparse.Namespace) -> int:
     return 0
 
 
+def _experiment(args: argparse.Namespace) -> int:
+    from saccade_nb.experiments.findings import load_results
+    from saccade_nb.experiments.plans import EXPERIMENTS
+    from saccade_nb.experiments.runner import run_together
+
+    names, overrides = (
+        list(EXPERIMENTS) if args.name == "all" else [args.name],
+        _overrides(args.overrides),
+    )
+    data = overrides.pop("data", args.data)
+    for file in run_together(
+        names, args.scale, data, args.out, args.runs, args.seeds, True, overrides
+    ):
+        print(load_results(file), end="\n\n")
+        _say(f"the results are in {file}")
+    return 0
+
+
 def _bench(args: argparse.Namespace) -> int:
     from saccade_nb.experiments.bench import as_markdown, run_bench
 
@@ -149,7 +167,7 @@ def _bench(args: argparse.Namespace) -> int:
     print(json.dumps(results) if args.json else as_markdown(results))
     return 0
 
-# %% ../nbs/toolbox/cli.ipynb #48551309
+# %% ../nbs/toolbox/cli.ipynb #8a02d431
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         _say(f"{message} (see {self.prog} --help)")
@@ -230,6 +248,19 @@ def _parser() -> argparse.ArgumentParser:
     sweep.add_argument("model", metavar="MODEL", help=model)
     sweep.add_argument("--sizes", nargs="+", type=_size, help="(half to twice the model's own)")
     sweep.add_argument("--paths", nargs="+", help="(the model's own)")
+
+    purpose = "re-run one of the papers' claims, or resume it"
+    experiment = command("experiment", _experiment, purpose, "--data")
+    names = "loss, depth, paths, distillation, serialization, order, bands, transformers or all"
+    experiment.add_argument("name", metavar="NAME", help=names)
+    experiment.add_argument(
+        "overrides", nargs="*", default=[], metavar="key=value", help="for every arm's recipe"
+    )
+    scales = ["quick", "laptop", "paper"]
+    experiment.add_argument("--scale", choices=scales, default="laptop", help="(laptop)")
+    experiment.add_argument("--out", metavar="DIR", help="for the results files (results/SCALE)")
+    experiment.add_argument("--runs", metavar="DIR", help="for the checkpoints (OUT/runs)")
+    experiment.add_argument("--seeds", nargs="+", type=int, metavar="N", help="(0 1 2; quick: 0 1)")
 
     bench = command("bench", _bench, "measure speed and memory against other implementations")
     bench.add_argument("--quick", action="store_true", help="tiny inputs, to check that it runs")

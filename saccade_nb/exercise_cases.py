@@ -617,3 +617,81 @@ def _glimpses_to_reach() -> Case:
 def _head_start_in_glimpses() -> Case:
     steps, share = _between(2, 30), _between(1, 9) / 100
     return (1 - (1 - share) ** steps, share), steps
+
+# %% ../nbs/toolbox/exercise_cases.ipynb #8f1ae217
+@_exercise
+def _standard_error() -> Case:
+    arms = [torch.randn(_between(2, 5)) for _ in range(2)]
+    squares = [(arm - arm.mean()).square().sum() / (len(arm) * (len(arm) - 1)) for arm in arms]
+    return tuple(arms), (squares[0] + squares[1]) ** 0.5
+
+
+@_exercise
+def _seeds_needed() -> Case:
+    gap, spread = (round(0.2 + float(x), 3) for x in torch.rand(2))
+    return (gap, spread), next(n for n in range(1, 9999) if gap >= 2.8 * spread * (2 / n) ** 0.5)
+
+
+@_exercise
+def _error_from_bins() -> Case:
+    counts, claimed, earned = torch.randint(1, 50, (3,)), torch.rand(3), torch.rand(3)
+    bins = counts[:, None] * torch.stack([torch.ones(3), claimed, earned], dim=1)
+    return (bins,), (claimed - earned).abs().repeat_interleave(counts).mean()
+
+
+@_exercise
+def _asked_confidence() -> Case:
+    share, steps, classes = _between(1, 9) / 100, _between(1, 60), _between(2, 10)
+    target = torch.full((classes,), 1 / classes)
+    for _ in range(steps):
+        target = target.lerp(torch.eye(classes)[0], share)
+    return (share, steps, classes), target[0]
+
+
+@_exercise
+def _paired_error() -> Case:
+    before, gains = 60 + torch.randn(4), torch.rand(4)
+    return (before + gains, before), gains.std() / 2
+
+
+@_exercise
+def _glimpses_to_match() -> Case:
+    steps, size, factor = 16 * _between(1, 8), 16 * _between(2, 6), _between(2, 4)
+    return (steps, size, factor * size), steps * factor * factor
+
+
+@_exercise
+def _rows_reached() -> Case:
+    steps, cols = _between(1, 200), _between(3, 24)
+    return (steps, 8 * cols - _between(0, 7), 8), len({step // cols for step in range(steps)})
+
+
+@_exercise
+def _skill_kept() -> Case:
+    own, share, classes = 0.55 + 0.4 * torch.rand(()), torch.rand(()), _between(2, 10)
+    return (own, torch.tensor(1 / classes).lerp(own, share), classes), share
+
+
+@_exercise
+def _matching_width() -> Case:
+    width, wanted, each = _between(8, 32), _between(8, 64), _between(900, 1300)
+    return (width, each * width**2, each * wanted**2 + _between(-99, 99)), wanted
+
+
+@_exercise
+def _ruled_out() -> Case:
+    low, high, claimed = *torch.randn(2).sort().values, torch.randn(5)
+    return ((low + high) / 2, (high - low) / 2, claimed), (claimed < low) | (claimed > high)
+
+
+@_exercise
+def _false_alarm() -> Case:
+    tests, level = _between(2, 30), _between(1, 10) / 100
+    return (tests, level), sum(level * (1 - level) ** quiet for quiet in range(tests))
+
+
+@_exercise
+def _trend() -> Case:
+    bands, scores = torch.arange(1.0, _between(4, 7)), torch.randn(6)
+    design = torch.stack([bands, torch.ones_like(bands)], dim=1)
+    return (bands, scores[: len(bands)]), (design.pinverse() @ scores[: len(bands)])[0]

@@ -111,10 +111,11 @@ def test_published_weights_when_offline(tmp_path):
     assert done.returncode == 1 and "huggingface.co/usingcolor/MambaEye-tiny" in line
 
 
-def test_help_does_not_load_torch():
+def test_help_loads_nothing_heavy():
     imported = shell("--help", PYTHONPROFILEIMPORTTIME="1")
     assert "predict" in imported.stdout and "argparse" in imported.stderr
-    assert "torch" not in imported.stderr
+    for heavy in ["torch", "matplotlib", "ipywidgets", "numba"]:
+        assert heavy not in imported.stderr
 
 
 def test_copied_lessons_are_never_overwritten(tmp_path):

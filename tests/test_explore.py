@@ -1,11 +1,13 @@
 import datetime
 
 import huggingface_hub
+import pytest
 import torch
 from PIL import Image
 
-from saccade_nb import predict, sample_picture
+from saccade_nb import explore, predict, sample_picture
 from saccade_nb.explore import explore_bands, explore_paths, watch
+from saccade_nb.explore.explorer import FRAMES
 
 
 def upload(widget, name, content):
@@ -83,3 +85,34 @@ def test_the_band_explorer_follows_its_controls():
     for name, value in [("picture", "coffee"), ("cut", 1.0), ("bands", 8)]:
         assert changes(widget, widget.controls[name], value)
     assert widget.controls["cut"].value == 2 / 128
+
+
+@pytest.mark.parametrize("name", [name for name in explore.__all__ if name.startswith("explore_")])
+def test_every_control_of_an_explorer_changes_its_picture(name):
+    before = torch.random.get_rng_state()
+    widget = getattr(explore, name)()
+    for control in reversed(widget.controls.values()):
+        if hasattr(control, "options"):
+            other = next(option for option in control.options if option != control.value)
+        else:
+            other = control.base**control.max if hasattr(control, "base") else control.max
+        assert changes(widget, control, other) and widget.message.value == ""
+    assert torch.equal(before, torch.random.get_rng_state())
+
+
+@pytest.mark.parametrize("name", ["paths", "bands", "tokens", "augmentation", "gaze"])
+def test_an_explorer_takes_the_readers_picture_however_thin(name):
+    make = getattr(explore, f"explore_{name}")
+    assert bytes(make(torch.rand(3, 2, 300)).picture.value) != bytes(make().picture.value)
+    with pytest.raises(ValueError, match="not an image"):
+        make(b"words")
+
+
+def test_frames_are_drawn_only_on_request_and_leave_the_widget_as_it_was(monkeypatch):
+    widget = explore.explore_results("loss")
+    still = bytes(widget.picture.value)
+    assert FRAMES not in widget._repr_mimebundle_()
+    monkeypatch.setenv("SACCADE_NB_FRAMES", "1")
+    stored = widget._repr_mimebundle_()[FRAMES]
+    assert stored["controls"] == [{"name": "size", "values": [32, 64, 128, 192], "start": 1}]
+    assert len(set(stored["frames"])) == 4 and bytes(widget.picture.value) == still

@@ -16,7 +16,7 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def storable(output: nbformat.NotebookNode) -> bool:
-    """A widget is dead without its kernel, so it is stored as its still picture or not at all."""
+    """A widget is dead without its kernel, so it is stored as pictures or not at all."""
     data = output.get("data", {})
     return data.pop(WIDGET, None) is None or "image/png" in data
 
@@ -27,8 +27,9 @@ def run(path: Path, save: bool) -> None:
         notebook, timeout=600, record_timing=False, store_widget_state=False, coalesce_streams=True
     )
     client.extra_arguments = ["--IPKernelApp.log_level=ERROR"]
+    settings = {"HF_HUB_OFFLINE": "1", "SACCADE_NB_FRAMES": "1" if save else ""}
     with tempfile.TemporaryDirectory() as scratch:
-        client.execute(cwd=scratch, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+        client.execute(cwd=scratch, env=os.environ | settings)
     if save:
         notebook.metadata = {"kernelspec": notebook.metadata.kernelspec}
         for cell in notebook.cells:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reveal', 'draw_path', 'reveal_bands', 'explore_paths']
 
-# %% ../../nbs/toolbox/path_plots.ipynb #5bd6c655
+# %% ../../nbs/toolbox/path_plots.ipynb #59fdb6f1
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -18,9 +18,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from torch import Tensor
 
-from .figures import BLUE, ORANGE, Explorer, show_image, themed
+from .explorer import Explorer
+from .figures import BLUE, ORANGE, picture_or_sample, show_image
 from ..eye.paths import PATHS, scan_path
-from ..images import ImageSource, load_image, resize, sample_picture, to_float
+from ..images import ImageSource, resize, to_float
 
 # %% ../../nbs/toolbox/path_plots.ipynb #c5aa87bd
 _VEIL = torch.tensor([0.68, 0.76, 0.85])[:, None, None]
@@ -63,12 +64,11 @@ def reveal_bands(
     show_image(ax, canvas.clamp(0, 1), title)
     _frame(ax, boxes[-1])
 
-# %% ../../nbs/toolbox/path_plots.ipynb #d9f14e52
+# %% ../../nbs/toolbox/path_plots.ipynb #d5503326
 def explore_paths(source: ImageSource | None = None, patch_size: int = 16) -> Explorer:
     """A widget that draws any scan path over a picture, at any size and step."""
-    image = load_image(sample_picture("cat") if source is None else source)
+    image = picture_or_sample(source, "cat", 768)
 
-    @themed()
     def draw(path: str, size: int, step: int) -> Figure:
         figure, picture = Figure(figsize=(5.5, 3.8)), resize(image, size)
         _, height, width = picture.shape
@@ -84,4 +84,9 @@ def explore_paths(source: ImageSource | None = None, patch_size: int = 16) -> Ex
     size, step = IntSlider(320, 64, 768, 8), IntSlider(40, 1, 40)
     fit_steps()
     size.observe(fit_steps, names="value")
-    return Explorer(draw, path=Dropdown(options=PATHS, value="golden"), size=size, step=step)
+    stops: dict[str, Any] = {
+        "path": ["golden", "random_grid", "raster", "hilbert"],
+        "size": [128, 320, 640],
+    }
+    path = Dropdown(options=PATHS, value="golden")
+    return Explorer(draw, stops | {"step": [10, 40]}, path=path, size=size, step=step)

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['watch']
 
-# %% ../../nbs/toolbox/watch.ipynb #e639eb21
+# %% ../../nbs/toolbox/watch.ipynb #5d919a81
 import html
 from typing import Any
 
 from ipywidgets import HTML, Dropdown, FileUpload, IntSlider
 from matplotlib.figure import Figure
 
-from .figures import Explorer
+from .explorer import Explorer
 from .predictions import draw_glimpses
 from ..eye.paths import PATHS
 from ..eye.task import GlimpsePrediction
@@ -38,7 +38,7 @@ def _known_classes(model: Model) -> str:
     )
     return f'<div class="tex2jax_ignore mathjax_ignore" style="line-height: 1.4">{text}</div>'
 
-# %% ../../nbs/toolbox/watch.ipynb #080ea7a5
+# %% ../../nbs/toolbox/watch.ipynb #a6542602
 class _Watcher(Explorer):
     def __init__(
         self, source: ImageSource | None, model: ModelSource, options: dict[str, Any]
@@ -60,14 +60,21 @@ class _Watcher(Explorer):
         self._run()
         self.slider.max = len(self.result.history)
         self.slider.value = min(8, self.slider.max)
-        super().__init__(self._draw, glimpse=self.slider)
+        super().__init__(self._draw_glimpses, self._site_stops(), glimpse=self.slider)
         self.toolbar.children = [*self.menus.values(), self.upload, self.slider]
         self.children = [self.toolbar, self.message, self.picture, self.classes]
         for menu in self.menus.values():
             menu.observe(self._chosen, names="value")
         self.upload.observe(self._uploaded, names="value")
 
-    def _draw(self, glimpse: int) -> Figure:
+    def _site_stops(self) -> dict[str, Any]:
+        steps = [step for step in [1, 2, 3, 4, 6, 8, 16, 32, 64, 256] if step <= self.slider.max]
+        return {"picture": list(self.pictures)[:3], "glimpse": steps}
+
+    def _control(self, name: str) -> Any:
+        return self.menus.get(name, self.slider)
+
+    def _draw_glimpses(self, glimpse: int) -> Figure:
         return draw_glimpses(self.result, glimpse)
 
     def _run(self) -> None:
@@ -86,14 +93,14 @@ class _Watcher(Explorer):
         self.message.value = "Working… (the ImageNet models are downloaded on first use)"
         self._run()
         self.message.value, self.slider.max = "", len(self.result.history)
-        self.redraw()
+        self._redraw()
 
     def _chosen(self, change: dict[str, Any]) -> None:
         if self.busy:
             return
         self.busy, keep = True, change["old"]
         try:
-            with self.reporting():
+            with self._reporting():
                 self._refresh()
                 keep = change["new"]
         finally:
@@ -101,7 +108,7 @@ class _Watcher(Explorer):
 
     def _uploaded(self, change: dict[str, Any]) -> None:
         for file in change["new"]:
-            with self.reporting():
+            with self._reporting():
                 try:
                     self.pictures[file["name"]] = read_pixels(bytes(file["content"]))
                 except ValueError as error:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .serialization import Grids
 
-# %% ../../nbs/3_frequencies/07_attention.ipynb #a3bb9daa
+# %% ../../nbs/3_frequencies/07_attention.ipynb #42d4156e
 class CausalAttention(nn.Module):
     """Each of the tokens (batch, tokens, dim) attends to itself and to those before it."""
 
@@ -20,11 +20,8 @@ class CausalAttention(nn.Module):
         super().__init__()
         if dim % headdim:
             raise ValueError(f"headdim={headdim} does not divide the width, {dim}")
-        self.heads, self.qkv, self.proj = (
-            dim // headdim,
-            nn.Linear(dim, 3 * dim),
-            nn.Linear(dim, dim),
-        )
+        self.heads = dim // headdim
+        self.qkv, self.proj = nn.Linear(dim, 3 * dim), nn.Linear(dim, dim)
 
     def forward(self, x: Tensor) -> Tensor:
         q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
@@ -68,7 +65,7 @@ def window_tokens(grids: Grids, band: int, window: int, shifted: bool) -> tuple[
         seen.append(_numbers(*over, grids, coarse))
     return seen[0], torch.cat(seen, dim=1)
 
-# %% ../../nbs/3_frequencies/07_attention.ipynb #52d704a6
+# %% ../../nbs/3_frequencies/07_attention.ipynb #f54fab7a
 class WindowAttention(CausalAttention):
     """Causal attention within each window, and from it to the coarser tokens that cover it."""
 
@@ -90,9 +87,7 @@ class WindowAttention(CausalAttention):
 
     def forward(self, x: Tensor, grids: Grids = ()) -> Tensor:
         q, k, v = F.pad(self.qkv(x), (0, 0, 0, 1)).unflatten(-1, (3, self.heads, -1)).unbind(2)
-        y = q.new_zeros(
-            len(x), x.shape[1] + 1, x.shape[2]
-        )  # the extra token takes the empty places
+        y = q.new_zeros(len(x), x.shape[1] + 1, x.shape[2])  # one more token, for the empty places
         for band in range(len(grids)):
             own, seen = (
                 t.to(x.device) for t in window_tokens(grids, band, self.window, self.shifted)

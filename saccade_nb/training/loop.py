@@ -125,99 +125,25 @@ def make_accelerator(recipe: Recipe, folder: Path | None) -> Accelerator:
     logs = folder and str(folder)
     return Accelerator(cpu=cpus, mixed_precision="no", log_with=trackers or None, project_dir=logs)
 
-# %% ../../nbs/4_training/07_loop.ipynb #4ef5cdc7
+# %% ../../nbs/4_training/07_loop.ipynb #fe7a6659
 class _Loop:
     def __init__(
         self, run: Run, data: LabelledImages, validation: LabelledImages, accelerator: Accelerator
     ) -> None:
-        self.run, self.accelerator, recipe = run, accelerator, run.recipe
+        self.run, self.accelerator, model, recipe = run, accelerator, run.model, run.recipe
         self.plan = Plan(len(data), recipe, accelerator.process_index, accelerator.num_processes)
         self.piece_size = math.ceil(recipe.batch_size / self.plan.world / recipe.accumulate)
         self.fingerprint = data.fingerprint() if run.folder else ""
-        self.examples, self.validation = (
-            Examples(
-                run.model,
-                run.model.task,
-                d.cached(recipe.cache) if recipe.cache else d,
-                recipe.seed,
-            )
-            for d in (data, validation)
-        )
+        if recipe.cache:
+            data, validation = data.cached(recipe.cache), validation.cached(recipe.cache)
+        self.examples = Examples(model, model.task, data, recipe.seed)
+        self.validation = Examples(model, model.task, validation, recipe.seed)
         self.spare: Batch = next(batches(self.examples, 1, epoch=0), {})
         if not self.spare:
-            raise ValueError(
-                f"no training picture can be read: {self.examples[Order([0])].skipped[0]}"
-            )
-        self.learner, self.stop = Learner(run.model, recipe, accelerator), _Stop()
+            cause = self.examples[Order([0])].skipped[0]
+            raise ValueError(f"no training picture can be read: {cause}")
+        self.learner, self.stop = Learner(model, recipe, accelerator), _Stop()
         self.saved_at, self.saved_updates = time.monotonic(), 0
-
-    def open(self, stack: ExitStack) -> None:
-        run, found = self.run, list[Any]([None])
-        if run.folder and self.accelerator.is_main_process:
-            try:
-                found = [stack.enter_context(claim(run.folder, run.recipe, self.fingerprint))]
-            except (ValueError, OSError) as error:
-                found = [error]
-        (saved,) = broadcast_object_list(found)
-        if isinstance(saved, Exception):
-            raise saved
-        if saved:
-            try:
-                restore_state(self.learner, saved.state)
-                run.losses[:], run.metrics[:] = saved.state["losses"].tolist(), saved.metrics
-            except (RuntimeError, KeyError) as error:
-                raise ValueError(
-                    f"the checkpoint in {run.folder} does not fit its model"
-                ) from error
-
-    def update(self, pieces: Iterator[Piece]) -> None:
-        recipe, update, plan = self.run.recipe, len(self.run.losses), self.plan
-        sums = torch.zeros(3, device=self.accelerator.device)
-        for i, piece in enumerate(islice(pieces, recipe.accumulate)):
-            place = [recipe.seed, update, plan.rank * recipe.accumulate + i]
-            torch.manual_seed(int(np.random.SeedSequence(place).generate_state(1)[0]))
-            share, last = len(piece.indices) / plan.batch_size(update), i == recipe.accumulate - 1
-            sums[0] += share * self.learner.backward(piece.batch or self.spare, share, last)
-            sums[1] += share
-        sums[2] = self.stop.signal
-        loss, share, anyone = self.accelerator.reduce(sums, "sum").tolist()
-        self.stopping = anyone > 0
-        lr = recipe.lr * lr_factor(update, plan.total, recipe.warmup, recipe.schedule)
-        self.learner.step(update, lr, loss)
-        self.run.losses.append(loss / share if share else [0.0, *self.run.losses[-1:]][-1])
-        if update % 20 == 0:
-            self.accelerator.log({"train/loss": self.run.losses[-1], "train/lr": lr}, update + 1)
-
-    def validation_due(self) -> bool:
-        done, every = len(self.run.losses), self.plan.per_epoch * self.run.recipe.validate_every
-        last = self.run.metrics[-1]["updates"] if self.run.metrics else 0
-        return done > last and (done % every == 0 or done == self.plan.total)
-
-    def validate(self, show: bool, held_out: bool) -> None:
-        run, model, done = self.run, self.run.model, len(self.run.losses)
-        self.save()
-        self.stop.patient = False
-        if self.stop.signal:
-            self.stop.leave()
-        with borrowed(model), autocast(model.device, run.recipe.precision):
-            if held_out and done == self.plan.total:
-                pieces = batches(self.validation, self.piece_size)
-                model.task.calibrate(model, (send_to_device(b, model.device) for b in pieces))
-            report = measure(
-                self.validation,
-                self.piece_size,
-                run.recipe.workers,
-                show,
-                self.accelerator,
-                run.skipped,
-            )
-        self.stop.patient = True
-        run.skipped.extend(message for message in report.skipped if message not in run.skipped)
-        recent = run.losses[int(run.metrics[-1]["updates"]) if run.metrics else 0 :]
-        line = {"epoch": math.ceil(done / self.plan.per_epoch), "updates": done}
-        run.metrics.append(line | {"loss": sum(recent) / len(recent)} | report.metrics)
-        self.accelerator.log({f"validation/{k}": v for k, v in report.metrics.items()}, done)
-        self.save()
 
     def save(self) -> None:
         run = self.run
@@ -225,27 +151,93 @@ class _Loop:
             save_checkpoint(run.folder, self.learner, self.fingerprint, run.losses, run.metrics)
         self.saved_at, self.saved_updates = time.monotonic(), len(run.losses)
 
-# %% ../../nbs/4_training/07_loop.ipynb #3aff046a
+# %% ../../nbs/4_training/07_loop.ipynb #fe1098f4
+def _open(loop: _Loop, stack: ExitStack) -> None:
+    run, found = loop.run, list[Any]([None])
+    if run.folder and loop.accelerator.is_main_process:
+        try:
+            found = [stack.enter_context(claim(run.folder, run.recipe, loop.fingerprint))]
+        except (ValueError, OSError) as error:
+            found = [error]
+    (saved,) = broadcast_object_list(found)
+    if isinstance(saved, Exception):
+        raise saved
+    if saved:
+        try:
+            restore_state(loop.learner, saved.state)
+            run.losses[:], run.metrics[:] = saved.state["losses"].tolist(), saved.metrics
+        except (RuntimeError, KeyError) as error:
+            raise ValueError(f"the checkpoint in {run.folder} does not fit its model") from error
+
+# %% ../../nbs/4_training/07_loop.ipynb #ed46168c
+def _update(loop: _Loop, pieces: Iterator[Piece]) -> bool:
+    """Make one update, and say whether it is time to stop."""
+    recipe, losses, plan = loop.run.recipe, loop.run.losses, loop.plan
+    update, sums = len(losses), torch.zeros(3, device=loop.accelerator.device)
+    for i, piece in enumerate(islice(pieces, recipe.accumulate)):
+        place = [recipe.seed, update, plan.rank * recipe.accumulate + i]
+        torch.manual_seed(int(np.random.SeedSequence(place).generate_state(1)[0]))
+        share, last = len(piece.indices) / plan.batch_size(update), i == recipe.accumulate - 1
+        sums[0] += share * loop.learner.backward(piece.batch or loop.spare, share, last)
+        sums[1] += share
+    sums[2] = loop.stop.signal
+    loss, share, anyone = loop.accelerator.reduce(sums, "sum").tolist()
+    lr = recipe.lr * lr_factor(update, plan.total, recipe.warmup, recipe.schedule)
+    loop.learner.step(update, lr, loss)
+    losses.append(loss / share if share else [0.0, *losses[-1:]][-1])
+    if update % 20 == 0:
+        loop.accelerator.log({"train/loss": losses[-1], "train/lr": lr}, update + 1)
+    return anyone > 0
+
+# %% ../../nbs/4_training/07_loop.ipynb #f1df6f1a
+def _validation_due(loop: _Loop) -> bool:
+    run, plan = loop.run, loop.plan
+    done, last = len(run.losses), run.metrics[-1]["updates"] if run.metrics else 0
+    every = plan.per_epoch * run.recipe.validate_every
+    return done > last and (done % every == 0 or done == plan.total)
+
+
+def _validate(loop: _Loop, show: bool, held_out: bool) -> None:
+    run, model, done = loop.run, loop.run.model, len(loop.run.losses)
+    examples, size, accelerator = loop.validation, loop.piece_size, loop.accelerator
+    loop.save()
+    loop.stop.patient = False
+    if loop.stop.signal:
+        loop.stop.leave()
+    with borrowed(model), autocast(model.device, run.recipe.precision):
+        if held_out and done == loop.plan.total:
+            pieces = batches(examples, size)
+            model.task.calibrate(model, (send_to_device(b, model.device) for b in pieces))
+        report = measure(examples, size, run.recipe.workers, show, accelerator, run.skipped)
+    loop.stop.patient = True
+    run.skipped.extend(message for message in report.skipped if message not in run.skipped)
+    recent = run.losses[int(run.metrics[-1]["updates"]) if run.metrics else 0 :]
+    line = {"epoch": math.ceil(done / loop.plan.per_epoch), "updates": done}
+    run.metrics.append(line | {"loss": sum(recent) / len(recent)} | report.metrics)
+    accelerator.log({f"validation/{k}": v for k, v in report.metrics.items()}, done)
+    loop.save()
+
+# %% ../../nbs/4_training/07_loop.ipynb #9c9a02fb
 def _go(loop: _Loop, stack: ExitStack, show: bool, held_out: bool) -> None:
     run, total = loop.run, loop.plan.total
     orders = loop.plan.orders(len(run.losses))
     loader = stack.enter_context(closing(load_pieces(loop.examples, orders, run.recipe.workers)))
     progress = stack.enter_context(closing(Progress(total, run.losses, run.metrics, show)))
     pieces = reporting(loader, run.skipped)
-    while loop.validation_due() or len(run.losses) < total:
-        if loop.validation_due():
-            loop.validate(show, held_out)
+    while _validation_due(loop) or len(run.losses) < total:
+        if _validation_due(loop):
+            _validate(loop, show, held_out)
             progress.validated()
             continue
-        loop.update(pieces)
+        stopping = _update(loop, pieces)
         progress.updated()
-        if loop.stopping or time.monotonic() - loop.saved_at > 60 * run.recipe.checkpoint_minutes:
+        if stopping or time.monotonic() - loop.saved_at > 60 * run.recipe.checkpoint_minutes:
             loop.save()
-        if loop.stopping:
+        if stopping:
             loop.accelerator.wait_for_everyone()  # a launcher kills the rest when one has left
             loop.stop.leave()
 
-
+# %% ../../nbs/4_training/07_loop.ipynb #56fcf1ea
 def fit(
     run: Run,
     data: LabelledImages,
@@ -256,13 +248,11 @@ def fit(
 ) -> Run:
     """Train `run.model` on `data`. `held_out` says that `validation` is not a test split."""
     loop, show = _Loop(run, data, validation, accelerator), show and accelerator.is_main_process
-    if run.recipe.distill:
-        loop.examples.distill = float(run.recipe.distill)
-        loop.examples.targets = soft_labels(
-            run.recipe, loop.examples, accelerator, loop.piece_size, show
-        )
     with ExitStack() as stack:
-        loop.open(stack)
+        _open(loop, stack)
+        if run.recipe.distill and len(run.losses) < loop.plan.total:
+            examples, loop.examples.distill = loop.examples, float(run.recipe.distill)
+            examples.targets = soft_labels(run.recipe, examples, accelerator, loop.piece_size, show)
         stack.enter_context(loop.stop.listening())
         loop.save()
         if run.recipe.trackers:

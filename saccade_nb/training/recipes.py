@@ -108,11 +108,13 @@ class Recipe:
         check_keys([file.stem], [*shipped, *architectures()], "recipe")
         return Recipe(model=file.stem)
 
-# %% ../../nbs/toolbox/recipes.ipynb #8e2511e9
+# %% ../../nbs/toolbox/recipes.ipynb #060fc6b3
 def parse_recipe(text: str) -> Recipe:
     values = tomllib.loads(text)
     version = values.pop("format_version", 1)
-    if version != _FORMAT:
+    if type(version) is not int or version < 1:
+        raise ValueError(f"format_version is {version!r}, but must be a whole number: write 1")
+    if version > _FORMAT:
         raise ValueError(f"format_version is {version!r}, not {_FORMAT}: upgrade saccade_nb")
     return Recipe().replace(**values)
 

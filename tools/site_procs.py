@@ -1,0 +1,77 @@
+"""What nbdev does to each notebook on its way to the site. pyproject.toml names these."""
+
+import html
+import json
+import re
+from functools import cache
+from pathlib import Path
+
+from nbdev.process import Processor
+
+FRAMES = "application/vnd.saccade-nb.frames+json"
+NBS = Path(__file__).parent.parent / "nbs"
+API = NBS / "reference" / "api.ipynb"
+
+
+def _label(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _control(control: dict) -> str:
+    labels, start = [_label(value) for value in control["values"]], control["start"]
+    name = html.escape(control["name"])
+    if isinstance(control["values"][0], str):
+        options = "".join(
+            f"<option{' selected' * (i == start)}>{html.escape(label)}</option>"
+            for i, label in enumerate(labels)
+        )
+        return f'<label>{name} <select autocomplete="off">{options}</select></label>'
+    return (
+        f'<label>{name} <input type="range" autocomplete="off" max="{len(labels) - 1}" '
+        f'value="{start}" data-labels="{" ".join(labels)}"><output>{labels[start]}</output></label>'
+    )
+
+
+def slider_html(stored: dict, alt: str) -> str:
+    """Controls above the starting frame. nbs/sliders.html brings them to life."""
+    first = 0
+    for control in stored["controls"]:
+        first = first * len(control["values"]) + control["start"]
+    return (
+        f'<div class="explorer"><div>{"".join(map(_control, stored["controls"]))}</div>'
+        f'<img alt="{html.escape(alt)}" src="data:image/webp;base64,{stored["frames"][first]}">'
+        f'<script type="application/json">{json.dumps(stored["frames"])}</script></div>'
+    )
+
+
+class Sliders(Processor):
+    """Turn an explorer's stored frames into a working slider."""
+
+    def cell(self, cell):
+        for output in cell.get("outputs", []):
+            if stored := output.get("data", {}).get(FRAMES):
+                alt = re.search(r"fig-alt: (.*)", cell.source)[1].strip('"')
+                output["data"] = {"text/html": slider_html(stored, alt)}
+
+
+@cache
+def _public_names() -> set[str]:
+    return set(re.findall(r'id=\\"api-(\w+)\\"', API.read_text("utf-8")))
+
+
+class ApiLinks(Processor):
+    """Link the first mention of each public name in a page's prose to the API page."""
+
+    def begin(self):
+        self.waiting = set(_public_names())
+
+    def cell(self, cell):
+        def link(match: re.Match) -> str:
+            if match[1] not in self.waiting:
+                return match[0]
+            self.waiting.remove(match[1])
+            return f"[{match[0]}](/reference/api.ipynb#api-{match[1]})"
+
+        if cell.cell_type == "markdown":
+            skipped = r"```.*?```|\[[^\]\n]*\]\([^)]*\)|^[#>|][^\n]*"  # code, links, titles, tables
+            cell.source = re.sub(rf"{skipped}|`(\w+)`", link, cell.source, flags=re.S | re.M)
