@@ -91,7 +91,7 @@ def test_the_band_explorer_follows_its_controls():
 def test_every_control_of_an_explorer_changes_its_picture(name):
     before = torch.random.get_rng_state()
     widget = getattr(explore, name)()
-    for control in reversed(widget.controls.values()):
+    for control in widget.controls.values():
         if hasattr(control, "options"):
             other = next(option for option in control.options if option != control.value)
         else:

@@ -59,6 +59,7 @@ def anchors(file):
 def leads_somewhere(link):
     address = urlparse(link)
     file = ROOT / unquote(address.path[1:])
+    file = file / "index.html" if file.is_dir() else file
     return file.exists() and (not address.fragment or unquote(address.fragment) in anchors(file))
 
 

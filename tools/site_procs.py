@@ -51,7 +51,8 @@ class Sliders(Processor):
         for output in cell.get("outputs", []):
             if stored := output.get("data", {}).get(FRAMES):
                 alt = re.search(r"fig-alt: (.*)", cell.source)[1].strip('"')
-                output["data"] = {"text/html": slider_html(stored, alt)}
+                # Given text/html, Quarto would load jQuery from another host.
+                output["data"] = {"text/markdown": f"```{{=html}}\n{slider_html(stored, alt)}\n```"}
 
 
 @cache

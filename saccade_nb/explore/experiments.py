@@ -48,7 +48,7 @@ def draw_findings(results: Results) -> Figure:
     figure.legend(ncols=2, loc="outside lower center")
     return figure
 
-# %% ../../nbs/toolbox/experiment_plots.ipynb #89f96550
+# %% ../../nbs/toolbox/experiment_plots.ipynb #c764aa40
 def plot_seeds(ax: Axes, x: Sequence[Any] | Tensor, values: Tensor, **style: Any) -> None:
     """The mean of `values` (seeds, points), in a band from the lowest seed to the highest."""
     (line,) = ax.plot(x, values.mean(0), **style)
@@ -88,7 +88,7 @@ def plot_arms(ours: Axes, theirs: Axes, results: Results, arms: Mapping[str, str
     ours.set(title="ours: each seed, and their mean", yticklabels=list(arms), **rows)
     theirs.set(title="the paper's, on ImageNet", yticklabels=[], **rows)
     low, high = ours.get_xlim()  # the same scale on both sides, so that gaps can be compared
-    middle, span = sum(theirs.get_xlim()) / 2, max(high - low, *theirs.dataLim.size[:1] * 1.2)
+    middle, span = sum(theirs.get_xlim()) / 2, max(high - low, 1.2 * theirs.dataLim.width)
     for ax, centre in [(ours, (low + high) / 2), (theirs, middle)]:
         ax.set_xlim(centre - span / 2, centre + span / 2)
         ax.grid(axis="y", alpha=0.3)
