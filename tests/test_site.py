@@ -79,7 +79,7 @@ def every_control_changes_the_picture(explorer):
 def test_every_page_is_whole_and_self_contained(site):
     page, base, problems = site
     files = [file for file in SITE.rglob("*.html") if "site_libs" not in file.parts]
-    sliders = 0
+    sliders = figures = 0
     for file in (file.relative_to(SITE).as_posix() for file in files):
         page.goto(base + file)
         raw = re.search(r"\$|\\[a-zA-Z(\[]", page.evaluate(PROSE))
@@ -90,6 +90,7 @@ def test_every_page_is_whole_and_self_contained(site):
         for link in set(page.eval_on_selector_all("a[href]", "links => links.map(a => a.href)")):
             if link.startswith(base.removesuffix("_docs/")) and not leads_somewhere(link):
                 problems.append(f"{file} links to {link}")
+        figures += page.locator(".cell-output img[alt]").count()
         for explorer in page.locator(".explorer").all():
             sliders += 1
             if not every_control_changes_the_picture(explorer):
@@ -97,6 +98,7 @@ def test_every_page_is_whole_and_self_contained(site):
     assert not problems, "\n".join(problems)
     outputs = [o for cells in NOTEBOOKS.values() for c in cells for o in c.get("outputs", [])]
     assert len(files) == len(NOTEBOOKS)
+    assert figures == sum(any(k.startswith("image/") for k in o.get("data", {})) for o in outputs)
     assert sliders == sum(FRAMES in output.get("data", {}) for output in outputs) >= 12
 
 

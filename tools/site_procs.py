@@ -1,5 +1,6 @@
 """What nbdev does to each notebook on its way to the site. pyproject.toml names these."""
 
+import ast
 import html
 import json
 import re
@@ -32,27 +33,45 @@ def _control(control: dict) -> str:
     )
 
 
-def slider_html(stored: dict, alt: str) -> str:
+def _image(kind: str, base64: str, alt: str) -> str:
+    return f'<img alt="{html.escape(alt)}" src="data:image/{kind};base64,{base64}">'
+
+
+def _slider(stored: dict, alt: str) -> str:
     """Controls above the starting frame. nbs/sliders.html brings them to life."""
     first = 0
     for control in stored["controls"]:
         first = first * len(control["values"]) + control["start"]
     return (
         f'<div class="explorer"><div>{"".join(map(_control, stored["controls"]))}</div>'
-        f'<img alt="{html.escape(alt)}" src="data:image/webp;base64,{stored["frames"][first]}">'
+        f"{_image('webp', stored['frames'][first], alt)}"
         f'<script type="application/json">{json.dumps(stored["frames"])}</script></div>'
     )
 
 
-class Sliders(Processor):
-    """Turn an explorer's stored frames into a working slider."""
+class MovingFigures(Processor):
+    """Turn an explorer's stored frames into a working slider, and show an animation."""
 
     def cell(self, cell):
         for output in cell.get("outputs", []):
-            if stored := output.get("data", {}).get(FRAMES):
+            data = output.get("data", {})
+            if FRAMES in data or "image/gif" in data:
                 alt = re.search(r"fig-alt: (.*)", cell.source)[1].strip('"')
+                if FRAMES in data:
+                    block = _slider(data[FRAMES], alt)
+                else:
+                    block = _image("gif", "".join(data["image/gif"]).strip(), alt)
                 # Given text/html, Quarto would load jQuery from another host.
-                output["data"] = {"text/markdown": f"```{{=html}}\n{slider_html(stored, alt)}\n```"}
+                output["data"] = {"text/markdown": f"```{{=html}}\n{block}\n```"}
+
+
+class FoldedImports(Processor):
+    """Fold away a cell that only imports, so that a lesson opens with its question and picture."""
+
+    def cell(self, cell):
+        body = ast.parse(cell.source).body if cell.cell_type == "code" else []
+        if len(body) > 2 and all(isinstance(node, ast.Import | ast.ImportFrom) for node in body):
+            cell.source = f'#| code-fold: true\n#| code-summary: "Imports"\n{cell.source}'
 
 
 @cache

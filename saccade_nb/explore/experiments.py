@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['draw_findings', 'plot_seeds', 'plot_steps', 'plot_arms', 'explore_seeds', 'explore_results']
 
-# %% ../../nbs/toolbox/experiment_plots.ipynb #d3d55554
+# %% ../../nbs/toolbox/experiment_plots.ipynb #a37a9f86
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from ..experiments.claims import paper_top1
+from ..experiments.claims import LOCAL_PATHS, paper_top1
 from ..experiments.findings import Results, load_results
 from ..experiments.verdicts import gap_between, verdict_on
 from .explorer import Explorer
@@ -93,7 +93,7 @@ def plot_arms(ours: Axes, theirs: Axes, results: Results, arms: Mapping[str, str
         ax.set_xlim(centre - span / 2, centre + span / 2)
         ax.grid(axis="y", alpha=0.3)
 
-# %% ../../nbs/toolbox/experiment_plots.ipynb #9dff1e8b
+# %% ../../nbs/toolbox/experiment_plots.ipynb #da3d45ea
 def explore_seeds() -> Explorer:
     """A widget that repeats a made-up experiment 40 times, and shows each one's interval."""
     luck = 0.7 * torch.randn(40, 2, 30, generator=torch.Generator().manual_seed(1))
@@ -127,7 +127,8 @@ def explore_results(source: str | os.PathLike[str] = "paths") -> Explorer:
         figure = Figure(figsize=(7.5, 3.4))
         ax = figure.subplots()
         for i, (arm, path) in enumerate(dict.fromkeys(read)):
-            label, dashes = path if results.experiment == "paths" else arm, "-" if i < 7 else "--"
+            label = path if results.experiment == "paths" else arm
+            dashes = "--" if path in LOCAL_PATHS else "-"
             plot_steps(ax, results, arm, size, path, label=label, color=f"C{i % 7}", ls=dashes)
         ax.set(ylabel="top-1 (%)", ylim=(0, 85), title=f"at {size} pixels")
         figure.legend(loc="outside right center")
