@@ -85,8 +85,8 @@ def plot_arms(ours: Axes, theirs: Axes, results: Results, arms: Mapping[str, str
                 0.5, row, "not given", color=GREY, ha="center", va="center", transform=where
             )
     rows = {"yticks": range(len(arms)), "ylim": (len(arms) - 0.5, -0.5), "xlabel": "top-1 (%)"}
-    ours.set(title="ours: each seed, and their mean", yticklabels=list(arms), **rows)
-    theirs.set(title="the paper's, on ImageNet", yticklabels=[], **rows)
+    ours.set(title="ours: each seed, and their mean", **rows, yticklabels=list(arms))
+    theirs.set(title="the paper's, on ImageNet", **rows, yticklabels=[])
     low, high = ours.get_xlim()  # the same scale on both sides, so that gaps can be compared
     middle, span = sum(theirs.get_xlim()) / 2, max(high - low, 1.2 * theirs.dataLim.width)
     for ax, centre in [(ours, (low + high) / 2), (theirs, middle)]:
