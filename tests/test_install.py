@@ -65,7 +65,7 @@ def predicts_and_opens_the_lessons(programs, home):
         page.get_by_role("heading", name="A tour").first.wait_for()
     assert edited.read_text() == "my answers"
     copied = {file.relative_to(home / "lessons").as_posix() for file in home.rglob("*.ipynb")}
-    assert copied == set(NOTEBOOKS)
+    assert {name for name in copied if ".ipynb_checkpoints" not in name} == set(NOTEBOOKS)
     shutil.copy(ROOT / "nbs" / LESSONS[0], edited)
 
 
