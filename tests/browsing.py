@@ -5,7 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from playwright.sync_api import sync_playwright
 
@@ -45,3 +45,6 @@ def lab_at(program, folder):
             yield f"http://127.0.0.1:{port}/?token=test"
         finally:
             server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(20)
+            server.kill()  # stopped during a request, Jupyter may wait for its threads for ever
