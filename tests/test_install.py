@@ -39,6 +39,7 @@ def programs(tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
     (tmp_path / "home").mkdir()
     monkeypatch.chdir(tmp_path / "home")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each lesson compiles torch
     monkeypatch.setenv("PATH", f"{tmp_path / 'env' / 'bin'}{os.pathsep}{os.environ['PATH']}")
     yield tmp_path / "env" / "bin"
     shutil.rmtree(tmp_path / "env")
