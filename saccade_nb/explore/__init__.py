@@ -1,13 +1,17 @@
-"""Widgets for JupyterLab."""
+"""Widgets for JupyterLab. Each is imported on first use, so a lesson waits only for its own."""
 
-from .bands import explore_bands, explore_tokens
-from .dense import explore_overlap
-from .experiments import explore_results, explore_seeds
-from .explorer import Explorer
-from .glimpses import explore_augmentation, explore_gaze, explore_moves, explore_target
-from .paths import explore_paths
-from .scans import explore_chunks, explore_discretisation, explore_memory, explore_selectivity
-from .watching import watch
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+if _TYPE_CHECKING:
+    from .bands import explore_bands, explore_tokens
+    from .dense import explore_overlap
+    from .experiments import explore_results, explore_seeds
+    from .explorer import Explorer
+    from .glimpses import explore_augmentation, explore_gaze, explore_moves, explore_target
+    from .paths import explore_paths
+    from .scans import explore_chunks, explore_discretisation, explore_memory, explore_selectivity
+    from .watching import watch
 
 __all__ = [
     "watch", "explore_discretisation", "explore_memory", "explore_selectivity", "explore_chunks",
@@ -15,3 +19,25 @@ __all__ = [
     "explore_augmentation", "explore_gaze", "explore_overlap", "explore_seeds", "explore_results",
     "Explorer",
 ]
+
+_HOMES = {
+    "bands": ["explore_bands", "explore_tokens"],
+    "dense": ["explore_overlap"],
+    "experiments": ["explore_results", "explore_seeds"],
+    "explorer": ["Explorer"],
+    "glimpses": ["explore_augmentation", "explore_gaze", "explore_moves", "explore_target"],
+    "paths": ["explore_paths"],
+    "scans": ["explore_chunks", "explore_discretisation", "explore_memory", "explore_selectivity"],
+    "watching": ["watch"],
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(_import_module(f".{module}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
