@@ -8,7 +8,7 @@ __all__ = ['state_of', 'restore_state', 'save_checkpoint', 'differences', 'is_un
 # %% ../../nbs/4_training/06_checkpoints.ipynb #095bf770
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -140,6 +140,7 @@ def claim(folder: Path, recipe: Recipe, data: str) -> Iterator[Saved | None]:
     if folder.exists() and not (folder / _FILE).exists():  # noqa: SIM102
         if not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir()):
             raise FileExistsError(f"{folder} is not empty and has no run in it: choose another")
+    new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
@@ -149,4 +150,10 @@ def claim(folder: Path, recipe: Recipe, data: str) -> Iterator[Saved | None]:
         saved = _read(folder, recipe, data) if (folder / _FILE).exists() else None
         for draft in folder.glob(".*.[0-9]*.part"):
             draft.unlink()
-        yield saved
+        try:
+            yield saved
+        finally:
+            if new and not (folder / _FILE).exists():  # a run that never began leaves nothing
+                with suppress(OSError):
+                    (folder / ".lock").unlink()
+                    folder.rmdir()
