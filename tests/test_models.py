@@ -139,6 +139,17 @@ def test_it_trains_under_bfloat16(name):
     close(logits, run(model, images), 0.15)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 5])
+def test_halving_one_column_under_bfloat16(rows):
+    halve, x = pyramid.Halve(16, 16), torch.randn(2, 16, rows, 1)
+    expected = halve.norm(halve.conv(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+    torch.testing.assert_close(halve(x), expected)
+    with torch.autocast("cpu", torch.bfloat16):
+        (halve(x) * torch.randn_like(expected)).sum().backward()
+    assert halve.conv.weight.grad.isfinite().all()
+    assert not halve.conv.weight.grad[..., [0, 2]].any()  # these weights meet only padding
+
+
 @pytest.mark.parametrize("name", [name for name in MODELS if not glimpses(name)])
 def test_the_logits_depend_on_the_lowest_band(name, monkeypatch):
     model, lowest = build(name), []

@@ -30,6 +30,8 @@ class Halve(nn.Module):
         self.conv, self.norm = nn.Conv2d(inputs, outputs, 3, 2, padding=1), nn.LayerNorm(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.shape[3] == 1:  # on some CPUs, PyTorch's bfloat16 gradient is wrong for one column
+            x = nn.functional.pad(x, (0, 1))  # the same zeros that the convolution would add
         return self.norm(self.conv(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 # %% ../../nbs/3_frequencies/06_pyramid.ipynb #6a75c349
