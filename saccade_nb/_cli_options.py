@@ -107,7 +107,10 @@ def make_parser() -> argparse.ArgumentParser:
 
     purpose = "re-run one of the papers' claims, or resume it"
     experiment = command("experiment", purpose, "--data")
-    names = "loss, depth, paths, distillation, serialization, order, bands, transformers or all"
+    names = (
+        "loss, long_loss, depth, paths, distillation, serialization, order, bands, transformers, "
+        "layout, cnn or all"
+    )
     experiment.add_argument("name", metavar="NAME", help=names)
     experiment.add_argument(
         "overrides", nargs="*", default=[], metavar="key=value", help="for every arm's recipe"

@@ -8,6 +8,7 @@ __all__ = ['Record', 'read_results', 'ResultsFiles']
 # %% ../../nbs/toolbox/experiments/results_files.ipynb #55b5c088
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 from filelock import FileLock
 
 from .._util.files import write_together
-from ._definitions import EXPERIMENTS
+from ._definitions import EXPERIMENTS, OWN_DATA
 
 # %% ../../nbs/toolbox/experiments/results_files.ipynb #8b54cd33
 _FORMAT = 1
@@ -45,6 +46,7 @@ class ResultsFiles:
 
     folder: Path
     header: dict[str, Any]
+    experiments: Sequence[str] = tuple(name for name in EXPERIMENTS if name not in OWN_DATA)
 
     def file(self, experiment: str) -> Path:
         return self.folder / f"{experiment}.json"
@@ -64,7 +66,7 @@ class ResultsFiles:
 
     def find(self, arm: str, seed: int) -> Record | None:
         """All that any experiment knows of one run."""
-        copies = [run for name in EXPERIMENTS if (run := self.runs(name).get((arm, seed)))]
+        copies = [run for name in self.experiments if (run := self.runs(name).get((arm, seed)))]
         readings = {key: value for run in copies for key, value in run["readings"].items()}
         return copies[0] | {"readings": readings} if copies else None
 

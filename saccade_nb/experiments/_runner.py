@@ -21,8 +21,14 @@ from filelock import FileLock, Timeout
 from .._util.checks import check_keys, check_range
 from .._util.files import write_together
 from .._util.machine import machine
-from ._definitions import EXPERIMENTS, evaluations_of
+from saccade_nb.experiments._definitions import (
+    EXPERIMENTS,
+    OWN_DATA,
+    evaluations_of,
+    experiments_at,
+)
 from ._evaluations import Evaluation, evaluate_by_step
+from ._hybrids import vim_with_stem, vmamba_without_scans
 from ._results import Results, load_results
 from ._results_files import Record, ResultsFiles
 from .scales import Scale, load_scale
@@ -53,14 +59,30 @@ class _Worker:
     overrides: dict[str, Any]
     progress: bool
 
+    def drops_bands(self, arm: str) -> bool:
+        """Whether this folder began the arm when a pyramid's bands lasted for two stages."""
+        recipes = [Recipe.load(file) for file in self.folder.glob(f"{arm}-*/recipe.toml")]
+        runs = (
+            run for name in self.results.experiments for run in self.results.runs(name).values()
+        )
+        recipes += [Recipe(**run["recipe"]) for run in runs if run["arm"] == arm]
+        return any(recipe.model_args.get("coarse_stages", 2) == 2 for recipe in recipes)
+
     def recipe(self, arm: str, seed: int) -> Recipe:
         recipe = self.scale.arms[arm].replace(**self.overrides, seed=seed)
+        if "coarse_stages" in recipe.model_args and self.drops_bands(arm):
+            return recipe.replace(model_args={"coarse_stages": 2})
         drawn = recipe.model_args.get("order") == "random"
         return recipe.replace(model_args={"band_seed": seed}) if drawn else recipe
 
     def known(self, arm: str, seed: int) -> Record | None:
         record = self.results.find(arm, seed)
-        if record and (changes := differences(Recipe(**record["recipe"]), self.recipe(arm, seed))):
+        if record is None:
+            return None
+        was, now = Recipe(**record["recipe"]), self.recipe(arm, seed)
+        if "coarse_stages" in now.model_args:
+            was = was.replace(model_args={"coarse_stages": 2} | was.model_args)
+        if changes := differences(was, now):
             cause = f"{self.results.folder} holds other results for {arm} ({changes[0]})"
             raise FileExistsError(f"{cause}: choose another folder")
         return record
@@ -162,6 +184,11 @@ def run_together(
     """Run several experiments, one seed of all of them at a time. Returns their files."""
     check_keys(names, EXPERIMENTS, "experiment")
     plan = load_scale(scale)
+    if names and not set(names) & set(experiments_at(plan)):
+        raise ValueError(f"{names[0]} follows up a small-scale result, and has no {scale} scale")
+    names = [name for name in names if name in experiments_at(plan)]
+    if data is not None and names and set(names) <= set(OWN_DATA):
+        raise ValueError(f"{names[0]} makes its own pictures, so it takes no data")
     seeds = list(dict.fromkeys(plan.seeds if seeds is None else seeds))
     check_range("the smallest seed", min(seeds, default=-1), 0)
     if fixed := [key for key in ["seed", "init", "model", "holdout"] if key in overrides]:
@@ -171,16 +198,25 @@ def run_together(
     source = plan.arms["shallow"].data if data is None else os.fspath(data)
     if scale == "paper" and data is None:
         raise ValueError("the paper scale needs ImageNet: give its folder as the data")
-    header = {"scale": scale, "data": _described(source), "sizes": plan.sizes}
-    results = ResultsFiles(Path(out or Path("results", scale)).expanduser(), header)
-    folder = Path(runs or results.folder / "runs").expanduser()
-    worker = _Worker(plan, results, folder, overrides | {"data": source}, progress)
-    worker.recipe("shallow", 0)  # checks the overrides before any folder is made
-    for each in (results.folder, folder):
+    out = Path(out or Path("results", scale)).expanduser()
+    folder, jobs = Path(runs or out / "runs").expanduser(), []
+    groups = {source: [name for name in EXPERIMENTS if name not in OWN_DATA]}
+    for name in set(names) & set(OWN_DATA):
+        groups.setdefault(plan.arms[EXPERIMENTS[name][0]].data, []).append(name)
+    for pictures, sharing in groups.items():
+        if wanted := [name for name in names if name in sharing]:
+            header = {"scale": scale, "data": _described(pictures), "sizes": plan.sizes}
+            results = ResultsFiles(out, header, sharing)
+            worker = _Worker(plan, results, folder, overrides | {"data": pictures}, progress)
+            worker.recipe("shallow", 0)  # checks the overrides before any folder is made
+            jobs.append((worker, wanted))
+    for each in (out, folder):
         each.mkdir(parents=True, exist_ok=True)
-    register_model(yardstick)
-    _work_through(worker, names, seeds, _say if progress else lambda _: None)
-    return [results.file(each) for each in names]
+    for build in (yardstick, vim_with_stem, vmamba_without_scans):
+        register_model(build)
+    for worker, wanted in jobs:
+        _work_through(worker, wanted, seeds, _say if progress else lambda _: None)
+    return [out / f"{name}.json" for name in names]
 
 # %% ../../nbs/toolbox/experiments/runner.ipynb #94c18207
 def run_experiment(

@@ -43,6 +43,7 @@ _GLOBAL_PATHS, LOCAL_PATHS = tuple(_PATHS)[:2], tuple(_PATHS)[2:]
 
 def paper_top1(arm: str, size: int = 1, path: str = "random") -> float:
     """The paper's figure in percent, or NaN. `size` counts the four sizes from 0."""
+    arm = arm.removesuffix("_long")
     if path != "random":
         return _PATHS[path][size] if arm == "deep_ft" else _UNKNOWN
     if arm in _EYES:
@@ -73,17 +74,19 @@ def _at_sizes(first: Side, second: Side, count: int = 4) -> list[Test]:
     sides = [(first._replace(size=k), second._replace(size=k)) for k in range(count)]
     return [Test("at {size} pixels", *pair, paired=True) for pair in sides]
 
+
+def _of_the_loss(scheduled: str, plain: str) -> dict[str, list[Test]]:
+    return {
+        "The scheduled loss ends ahead at every size": _at_sizes(Side(scheduled), Side(plain)),
+        "The scheduled loss is ahead early on": _at_sizes(
+            Side(scheduled, early=True), Side(plain, early=True)
+        ),
+    }
+
 # %% ../../nbs/toolbox/experiments/claims.ipynb #a374e263
 _GLOBAL, _LOCAL = Side("deep_ft", paths=_GLOBAL_PATHS), Side("deep_ft", paths=LOCAL_PATHS)
 CLAIMS = {
-    "loss": {
-        "The scheduled loss ends ahead at every size": _at_sizes(
-            Side("shallow"), Side("shallow_plain_loss")
-        ),
-        "The scheduled loss is ahead early on": _at_sizes(
-            Side("shallow", early=True), Side("shallow_plain_loss", early=True)
-        ),
-    },
+    "loss": _of_the_loss("shallow", "shallow_plain_loss"),
     "depth": {
         "Deeper models are better": _beats("middle over shallow", "middle", "shallow")
         + _beats("deep over middle", "deep", "middle"),
@@ -137,5 +140,25 @@ CLAIMS = {
             "4 bands over 1", f"causal_{kind}_4", f"causal_{kind}_1"
         )
         for kind in ["plain", "pyramid"]
+    },
+    "long_loss": _of_the_loss("shallow_long", "shallow_plain_loss_long"),
+    "layout": {
+        "The bands help a causal reader with a layout": _beats(
+            "4 bands over 1", "ring_4", "ring_1"
+        ),
+        "It matters that the coarse ones come first": _beats(
+            "over high to low", "ring_4", "ring_high_to_low"
+        ),
+    },
+    "cnn": {  # these are our own guesses, and no paper's claims
+        "The CNN gains from its finer grid": _beats("stride 2 over 4", "cnn_large", "cnn_coarse"),
+        "The CNN gains from BatchNorm": _beats("over LayerNorm", "cnn_coarse", "cnn_layer_norm"),
+        "The CNN gains from its stem and blocks": _beats(
+            "over VMamba's", "cnn_layer_norm", "pyramid_unscanned"
+        ),
+        "VMamba gains from its scans": _beats(
+            "with over without", "pyramid_1", "pyramid_unscanned"
+        ),
+        "Vim gains from a convolutional stem": _beats("over patches", "plain_stem", "plain_1"),
     },
 }

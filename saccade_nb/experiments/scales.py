@@ -48,12 +48,40 @@ def _whole_pictures(
         arms[f"plain_{order}"] = plain.replace(model_args={"order": order})
     for name, recipe in zip(["pyramid", "causal_plain", "causal_pyramid"], [pyramid, *causal]):
         arms |= {f"{name}_{k}": recipe.replace(model_args={"bands": k}) for k in (1, 4)}
+    for name in ["pyramid_4", "causal_pyramid_4"]:
+        arms[name] = arms[name].replace(model_args={"coarse_stages": "all"})
     for name, recipe, sizes in zip(["cnn_small", "cnn_large"], [plain, pyramid], cnns):
         task = {"size": 224} | recipe.task
         arms[name] = replace(recipe, model="yardstick", model_args=sizes, task=task)
     return arms
 
 # %% ../../nbs/toolbox/experiments/scales.ipynb #877b75be
+def _follow_ups(arms: dict[str, Recipe], dim: int, longer: dict[str, Any]) -> dict[str, Recipe]:
+    """`arms`, and those that ask whether a small-scale result has a simple cause."""
+    more = {
+        f"{name}_long": arms[name].replace(**longer) for name in ["shallow", "shallow_plain_loss"]
+    }
+    more["cnn_coarse"] = arms["cnn_large"].replace(model_args={"pool": True})
+    more["cnn_layer_norm"] = more["cnn_coarse"].replace(model_args={"layer_norm": True})
+    for name, model, like in [
+        ("pyramid_unscanned", "vmamba_without_scans", arms["pyramid_1"]),
+        ("plain_stem", "vim_with_stem", arms["plain_1"]),
+    ]:
+        sizes = {key: like.model_args[key] for key in ["dim", "img_size"]}
+        more[name] = replace(like, model=model, model_args=sizes)
+    causal = {"dim": 3 * dim, "depth": 2, "bidirectional": False, "class_token": "last"}
+    more["ring_4"] = ring = arms["plain_4"].replace(
+        data="fashion_ring",
+        cache=0,
+        model_args=causal | {"img_size": 48},
+        task={"size": 48, "crop": 1.0, "min_area": 1.0},
+        **longer,
+    )
+    more["ring_1"] = ring.replace(model_args={"bands": 1})
+    more["ring_high_to_low"] = ring.replace(model_args={"order": "high_to_low"})
+    return arms | more
+
+
 def _micro(
     common: Recipe, side: int, steps: int, dim: int, **eye_options: Any
 ) -> dict[str, Recipe]:
@@ -85,6 +113,7 @@ def _quick() -> Scale:
     common = Recipe(data="fashion_mini", updates=12, batch_size=32, optimizer="muon", lr=4e-3)
     longer, teaching = {"updates": 4, "lr": 1e-3}, {"teacher": "mambaeye_micro.fashion"}
     arms = _micro(common, 16, 4, 8, longer=longer, teaching=teaching)
+    arms = _follow_ups(arms, 8, {"updates": 48})
     return Scale(arms, (0, 1), (8, 16, 32, 48), 16, 100, 50)
 
 
@@ -93,6 +122,7 @@ def _laptop() -> Scale:
     common = common.replace(optimizer="muon", lr=4e-3, schedule="linear", weight_decay=0.1)
     longer, teaching = {"epochs": 2, "lr": 1e-3}, {"teacher": "globalmamba_micro.imagenette"}
     arms = _micro(common, 64, 64, 16, longer=longer, teaching=teaching)
+    arms = _follow_ups(arms, 16, {"epochs": 32, "validate_every": 32})
     return Scale(arms, (0, 1, 2), (32, 64, 128, 192), 256, 4000, 1000)
 
 

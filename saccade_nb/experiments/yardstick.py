@@ -6,20 +6,35 @@
 __all__ = ['yardstick']
 
 # %% ../../nbs/toolbox/experiments/yardstick.ipynb #038943d3
-from torch import nn
+from functools import partial
+
+from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock
 from torchvision.ops import Conv2dNormActivation
 
 # %% ../../nbs/toolbox/experiments/yardstick.ipynb #22f697e4
-def yardstick(num_classes: int, width: int = 16, blocks: int = 1, pool: bool = False) -> nn.Module:
-    """`blocks` per stage. `pool` halves the picture once more in the stem, for large pictures."""
-    layers: list[nn.Module] = [Conv2dNormActivation(3, width, stride=2)]
+class _ChannelNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.movedim(1, 3)).movedim(3, 1)
+
+
+def yardstick(
+    num_classes: int, width: int = 16, blocks: int = 1, pool: bool = False, layer_norm: bool = False
+) -> nn.Module:
+    """`blocks` per stage. `pool` halves the picture once more in the stem, for large pictures.
+
+    `layer_norm` puts VMamba's LayerNorm over the channels in place of each BatchNorm.
+    """
+    norm = _ChannelNorm if layer_norm else nn.BatchNorm2d
+    conv = partial(Conv2dNormActivation, norm_layer=norm)
+    block = partial(BasicBlock, norm_layer=norm)
+    layers: list[nn.Module] = [conv(3, width, stride=2)]
     layers += [nn.MaxPool2d(3, 2, padding=1)] if pool else []
     for stage in range(4):
         if stage:
-            shortcut = Conv2dNormActivation(width, 2 * width, 1, 2, activation_layer=None)
-            layers.append(BasicBlock(width, 2 * width, 2, shortcut))
+            shortcut = conv(width, 2 * width, 1, 2, activation_layer=None)
+            layers.append(block(width, 2 * width, 2, shortcut))
             width *= 2
-        layers += [BasicBlock(width, width) for _ in range(blocks - bool(stage))]
+        layers += [block(width, width) for _ in range(blocks - bool(stage))]
     head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, num_classes)]
     return nn.Sequential(*layers, *head)

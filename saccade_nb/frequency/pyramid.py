@@ -15,13 +15,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .._util.checks import check_range
 from .._util.modules import as_input_of
+from ._band_reader import BandReader
 from .bands import band_cuts, band_images, shrink_to
 from .routes import CrossScan
 from .serialization import to_maps, to_sequence
 from ..ssm.stack import Block, Stack, rising_rates
-from ..tasks._image_model import ImageConfig, ImageModel
+from ..tasks._image_model import ImageConfig
 from ..tasks.config import ModelConfig, configured
 from ..tasks.whole_image import check_images
 
@@ -49,10 +49,9 @@ def init_linears(model: nn.Module, spare_mixers: bool = False) -> None:
                 nn.init.zeros_(module.bias)
 
 
-def _check_stages(depths: Sequence[int], coarse_stages: int) -> None:
+def _check_depths(depths: Sequence[int]) -> None:
     if len(depths) != 4 or not all(type(depth) is int and depth > 0 for depth in depths):
         raise ValueError(f"depths is {depths!r}, but must be four positive whole numbers")
-    check_range("coarse_stages", coarse_stages, 1, 4)
 
 # %% ../../nbs/toolbox/frequency/pyramid.ipynb #306708be
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class PyramidConfig(ImageConfig):
     depths: Sequence[int] = (2, 2, 8, 2)
     img_size: int = 224
     bands: int = 4
-    coarse_stages: int = 2
+    coarse_stages: int | str | None = None
     d_state: int = 1
     expand: int = 1
     drop_path_rate: float = 0.2
@@ -71,7 +70,7 @@ def _takes_grids(mixer: nn.Module) -> bool:
     return "grids" in signature(mixer.forward).parameters
 
 # %% ../../nbs/toolbox/frequency/pyramid.ipynb #2783e96e
-class Pyramid(ImageModel):
+class Pyramid(BandReader):
     """Four stages over bands. A subclass supplies the stem, the mixers and the downsampling."""
 
     strides = (4, 8, 16, 32)
@@ -94,8 +93,7 @@ class Pyramid(ImageModel):
     ) -> None:
         config = PyramidConfig.of(arguments)
         super().__init__(architecture, arguments, config.img_size)
-        depths, self.coarse_stages = config.depths, config.coarse_stages
-        _check_stages(depths, self.coarse_stages)
+        _check_depths(depths := config.depths)
         self.factors = [round(2 / cut) for cut in band_cuts(config.bands)]
         self.channels = [config.dim * 2**stage for stage in range(4)]
         rates = iter(rising_rates(config.drop_path_rate, sum(depths)))
@@ -121,9 +119,9 @@ class Pyramid(ImageModel):
         ]
         if config.dim >= 96:
             init_linears(self, spare_mixers=config.mixer is not None)
+        self.coarse_stages = config.coarse_stages
 
-    def feature_maps(self, images: Tensor) -> list[Tensor]:
-        """Four maps (batch, `channels[i]`, H / `strides[i]`, W / `strides[i]`), rounding up."""
+    def _bands_by_stage(self, images: Tensor) -> list[list[Tensor]]:
         images = check_images(images, self.in_chans)
         (height, width), features = images.shape[2:], []
         bands = zip(band_images(images, len(self.factors)), self.factors)
@@ -131,22 +129,27 @@ class Pyramid(ImageModel):
             shrink_to(band, -(-height // factor), -(-width // factor)) for band, factor in bands
         ]
         for i, (reduce, stage) in enumerate(zip([self.stem, *self.downsamples], self.stages)):
-            kept = maps if i < self.coarse_stages else maps[-1:]
+            kept = maps if self._reads_bands_in(i) else maps[-1:]
             tokens, grids = to_sequence([reduce(band) for band in kept])
             maps = to_maps(as_input_of(self.stem, stage(tokens, grids)), grids)
-            features.append(maps[-1])
+            features.append(maps)
         return features
 
+    def feature_maps(self, images: Tensor) -> list[Tensor]:
+        """The finest band after each stage, (batch, `channels[i]`, H / `strides[i]`, ...)."""
+        return [maps[-1] for maps in self._bands_by_stage(images)]
+
     def forward_features(self, images: Tensor) -> Tensor:
-        """The last stage's tokens after the last norm, (batch, tokens, channels)."""
-        return self.norm(to_sequence(self.feature_maps(images)[-1:])[0])
+        """The tokens that the head averages, (batch, tokens, channels), the finest band last."""
+        return self._maps(images, [], True)[0]
 
     def _pooled(self, features: Tensor) -> Tensor:
         return features.mean(1)
 
     def _maps(self, images: Tensor, stages: list[int], finish: bool) -> tuple[Any, list[Tensor]]:
-        maps = self.feature_maps(images)
-        return self.norm(to_sequence(maps[-1:])[0]), [maps[stage] for stage in stages]
+        bands = self._bands_by_stage(images)
+        last = bands[-1] if self.coarse_stages == "all" else bands[-1][-1:]
+        return self.norm(to_sequence(last)[0]), [bands[stage][-1] for stage in stages]
 
     def _normed(self, each: Tensor, stage: int) -> Tensor:
         return self.norm(each.movedim(1, 3)).movedim(3, 1) if stage == 3 else each
@@ -164,7 +167,11 @@ def _stem(channels: int, dim: int) -> nn.Module:
 class PyramidMamba(Pyramid):
     """The pyramid GlobalMamba, and with `bands=1`, VMamba. The defaults are GlobalMamba-T.
 
-    The first `coarse_stages` of the four stages read every band, and the rest only the finest.
+    With `coarse_stages="all"`, every band goes through all four stages and reaches the head, and
+    each layer hands the coarse bands down to the finer ones. With a number, the coarse bands last
+    for that many stages and meet the finest only in the scans. Left out, it is `"all"` until you
+    load weights that were trained the other way, such as those of version 0.1.0, and then it is 2.
+
     A `mixer` whose `forward` has an argument `grids` is given the (rows, cols) of each band.
     """
 

@@ -61,13 +61,29 @@ def routes_with_skip(
     return scan_routes(x, dt, A, B, C, routes) + D.view(4, -1).sum(0) * x
 
 # %% ../../nbs/toolbox/frequency/routes.ipynb #53cecac8
+def _hand_down(maps: list[Tensor]) -> list[Tensor]:
+    """Add to each band's map, coarsest first in the list, all the coarser ones, enlarged."""
+    sums = maps[:1]
+    for finer in maps[1:]:
+        sums.append(finer + F.interpolate(sums[-1], finer.shape[2:], mode="nearest"))
+    return sums
+
+
 class CrossScan(nn.Module):
-    """VMamba's layer, on tokens (batch, tokens, dim) that lie on one or more `grids`."""
+    """VMamba's layer, on tokens (batch, tokens, dim) that lie on one or more `grids`.
+
+    With `hand_down`, each token has the coarser ones that cover it added before the convolution.
+    Otherwise the bands meet only in the scans.
+    """
 
     no_decay = ("A_log",)
+    hand_down = False  # for a layer that was pickled without one
 
-    def __init__(self, dim: int, d_state: int = 1, expand: int = 1) -> None:
+    def __init__(
+        self, dim: int, d_state: int = 1, expand: int = 1, *, hand_down: bool = False
+    ) -> None:
         super().__init__()
+        self.hand_down = hand_down
         inner, self.dt_rank, self.d_state = expand * dim, math.ceil(dim / 16), d_state
         self.in_proj = Projection(dim, inner, bias=False)
         self.conv2d = nn.Conv2d(inner, inner, 3, padding=1, groups=inner, bias=False)
@@ -83,7 +99,8 @@ class CrossScan(nn.Module):
         self.out_proj = Projection(inner, dim, bias=False)
 
     def forward(self, x: Tensor, grids: Grids) -> Tensor:
-        maps = [self.conv2d(band) for band in to_maps(self.in_proj(x), grids)]
+        maps = to_maps(self.in_proj(x), grids)
+        maps = [self.conv2d(band) for band in (_hand_down(maps) if self.hand_down else maps)]
         x = F.silu(to_sequence(maps)[0])
         dt, B, C = (
             self.x_proj(x)

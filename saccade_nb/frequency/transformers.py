@@ -69,7 +69,7 @@ class CausalPyramidConfig(ImageConfig):
     depths: Sequence[int] = (2, 2, 6, 2)
     img_size: int = 224
     bands: int = 4
-    coarse_stages: int = 2
+    coarse_stages: int | str | None = None
     headdim: int = 32
     window: int = 7
     drop_path_rate: float = 0.2

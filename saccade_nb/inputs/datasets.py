@@ -26,6 +26,7 @@ from .._util.text import canonical, printable
 from ._account import Account
 from ._clutter import Clutter
 from ._layouts import has_splits, read_layout
+from ._ring import Ring
 from .images import DATA, read_pixels, resize
 
 # %% ../../nbs/toolbox/inputs/datasets.ipynb #1d8c1bae
@@ -192,8 +193,12 @@ def _fashion_mnist(split: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 _FASHION = {"fashion_mini": _fashion_mini, "fashion_mnist": _fashion_mnist}
-_CLUTTER = {"fashion_clutter": _fashion_mini, "fashion_mnist_clutter": _fashion_mnist}
-_NAMED = [*_FASHION, *_CLUTTER, "flowers_mini", "imagenette"]
+_CANVASES: dict[str, tuple[type[Clutter | Ring], str]] = {
+    "fashion_clutter": (Clutter, "fashion_mini"),
+    "fashion_mnist_clutter": (Clutter, "fashion_mnist"),
+    "fashion_ring": (Ring, "fashion_mini"),
+}
+_NAMED = [*_FASHION, *_CANVASES, "flowers_mini", "imagenette"]
 
 # %% ../../nbs/toolbox/inputs/datasets.ipynb #bcda8713
 DataSource = str | os.PathLike[str] | Dataset[Any]
@@ -232,9 +237,10 @@ def load_dataset(data: DataSource = "fashion_mini", split: str = "train") -> Lab
         return LabelledImages(
             images, labels.tolist(), FASHION_CLASSES, _account=Account("built in")
         )
-    if isinstance(data, str) and data in _CLUTTER:
-        items, labels = _CLUTTER[data](split)
-        canvases, account = Clutter(items, labels, fresh=split == "train"), Account("built in")
+    if isinstance(data, str) and data in _CANVASES:
+        lay_out, source = _CANVASES[data]
+        items, labels = _FASHION[source](split)
+        canvases, account = lay_out(items, labels, fresh=split == "train"), Account("built in")
         return LabelledImages(canvases, labels.tolist(), FASHION_CLASSES, True, _account=account)
     root = _imagenette() if data == "imagenette" else Path(data).expanduser()
     if data == "flowers_mini":

@@ -62,6 +62,7 @@ def _for_other_channels(weight: Tensor, old: int, new: int) -> Tensor:
 class ImageModel(Model):
     """A classifier of whole pictures, with `num_classes`, `num_features` and `feature_info`."""
 
+    in_chans = 3
     head: nn.Module
     global_pool: str
     num_features: int

@@ -26,6 +26,7 @@ class Model(nn.Module):
     """
 
     config: ModelConfig
+    _marks: tuple[str, ...] = ()  # buffers that say how to read the weights, and may be absent
 
     def __init__(
         self,
@@ -53,6 +54,9 @@ class Model(nn.Module):
 
     def _least(self, argument: str) -> int:
         return 1
+
+    def _take_marks(self, source: nn.Module) -> None:
+        """Prepare to read the weights of `source` as it does."""
 
     def _weights_from(self, source: "Model") -> dict[str, Tensor]:
         """The weights of a trained model of the same kind, fitted to this one where they can be."""

@@ -31,6 +31,9 @@ def _corrections(recipe: Recipe) -> list[Any]:
 
 def uncorrected(recipe: Recipe) -> Recipe:
     """`recipe` without its corrections, if they are a shipped recipe's and not the user's own."""
+    if recipe.model_args.get("coarse_stages") == 2:  # which then went without saying
+        sizes = {key: value for key, value in recipe.model_args.items() if key != "coarse_stages"}
+        recipe = replace(recipe, model_args=sizes)
     files = (file for file in (DATA / "recipes").iterdir() if file.stem.startswith(recipe.model))
     if _corrections(recipe) not in (_corrections(Recipe.load(file)) for file in files):
         return recipe

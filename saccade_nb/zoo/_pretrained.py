@@ -35,6 +35,10 @@ def inherit(model: Model, source: Model, name: str, same_classes: bool) -> Model
     if part is None:
         raise ValueError(f"{cannot}, a {source.architecture}: set the model to that")
     fresh = set() if same_classes else head_names(source.architecture, source.arguments)
+    twins = dict(source.named_modules())
+    for place, each in part.named_modules():
+        if isinstance(each, Model) and place in twins:
+            each._take_marks(twins[place])
     theirs, ours = part._weights_from(source), part.state_dict()
     fresh |= {key for key, _ in part.named_buffers() if key not in theirs}  # such as a calibration
     for key in (key for key in ours if key not in fresh):

@@ -24,7 +24,8 @@ DEFAULT_MODEL = "mambaeye_micro.imagenette"
 _SHIPPED = [
     DEFAULT_MODEL,
     "fovea_micro.imagenette",
-    "globalmamba_micro.imagenette",
+    "globalmamba_micro.imagenette",  # an architecture's first weights are its default ones
+    "globalmamba_micro.flowers",
     "mambaeye_micro.fashion",
     "saccade_micro.clutter",
     "saccade_micro.flowers",

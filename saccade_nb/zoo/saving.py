@@ -69,13 +69,19 @@ class _Outline(NamedTuple):
     shapes: dict[str, torch.Size]  # of each weight
 
 
+def _shapes(weights: Mapping[str, Tensor], model: nn.Module) -> dict[str, torch.Size]:
+    parts = ((name, part) for name, part in model.named_modules() if isinstance(part, Model))
+    marks = {f"{name}.{mark}".lstrip(".") for name, part in parts for mark in part._marks}
+    return {name: weight.shape for name, weight in weights.items() if name not in marks}
+
+
 def _outline(model: nn.Module) -> _Outline:
     classes = {
         name: f"{type(module).__module__}.{type(module).__qualname__}"
         + (f" of {len(module)}" if isinstance(module, nn.Sequential) else "")
         for name, module in model.named_modules(remove_duplicate=False)
     }
-    return _Outline(classes, {name: weight.shape for name, weight in model.state_dict().items()})
+    return _Outline(classes, _shapes(model.state_dict(), model))
 
 
 def _outline_on_loading(config: str) -> _Outline:
@@ -222,8 +228,7 @@ def restore(
     room = 4 * saved + 5000 * len(weights) + 10**7  # a user's own model may make what it likes
     with _Budget(room if config["architecture"] in BUILT_IN else math.inf, misfit):
         model = _build(config, **overrides)
-    shapes = {name: weight.shape for name, weight in weights.items()}
-    _check_shapes(shapes, _outline(model).shapes, misfit)
+    _check_shapes(_shapes(weights, model), _outline(model).shapes, misfit)
     _check_classes(model)
     model.load_state_dict(weights)
     _check_finite(model, f"cannot use {source}")

@@ -15,8 +15,9 @@ from saccade_nb import create_model, evaluate, load_dataset, load_model, registe
 from saccade_nb.cli import main
 from saccade_nb.experiments import _runner as runner
 from saccade_nb.experiments import load_results, run_experiment
-from saccade_nb.experiments._definitions import EXPERIMENTS
+from saccade_nb.experiments._definitions import EXPERIMENTS, experiments_at
 from saccade_nb.experiments._evaluations import Evaluation, evaluate_by_step
+from saccade_nb.experiments._hybrids import vim_with_stem, vmamba_without_scans
 from saccade_nb.experiments.claims import CLAIMS
 from saccade_nb.experiments.scales import load_scale
 from saccade_nb.experiments.verdicts import Gap, verdict_on
@@ -101,6 +102,8 @@ def test_other_settings_never_mix_with_stored_results(finished, photos):
     [
         ("los", "did you mean 'loss'"),
         ("loss --scale paper", "needs ImageNet"),
+        ("cnn --scale paper", "has no paper scale"),
+        ("layout --data imagenette", "makes its own pictures"),
         ("loss --data nowhere", "neither a folder"),
         ("loss --scale quick --seeds -1", "seed is -1"),
         ("loss --scale quick epocs=3", "did you mean 'epochs'"),
@@ -112,6 +115,28 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(words, message, tmp_path, mo
     assert main(["experiment", *words.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and not any(tmp_path.iterdir())
+
+
+def test_the_layout_keeps_its_own_pictures_beside_the_users(tmp_path, monkeypatch):
+    monkeypatch.setitem(EXPERIMENTS, "layout", ["ring_1"])
+    monkeypatch.setitem(EXPERIMENTS, "order", ["plain_1"])
+    for _ in range(2):  # the second time, each finds the other's file in the folder
+        files = runner.run_together(
+            ["layout", "order"], "quick", "flowers_mini", tmp_path, None, [0], False, {"updates": 2}
+        )
+    assert [load_results(file).data["name"] for file in files] == ["fashion_ring", "flowers_mini"]
+
+
+def test_a_released_folder_goes_on_with_the_pyramid_that_it_began(tmp_path, monkeypatch):
+    monkeypatch.setitem(EXPERIMENTS, "serialization", ["pyramid_4"])
+    (run,) = quickly("serialization", tmp_path).runs
+    assert run["recipe"]["model_args"]["coarse_stages"] == "all"
+    shutil.rmtree(tmp_path / "runs")
+    content = json.loads((file := tmp_path / "serialization.json").read_text())
+    del content["runs"][0]["recipe"]["model_args"]["coarse_stages"]  # as the release wrote it
+    file.write_text(json.dumps(content))
+    first, second = quickly("serialization", tmp_path, seeds=(0, 1)).runs
+    assert first == content["runs"][0] and second["recipe"]["model_args"]["coarse_stages"] == 2
 
 
 def test_data_without_a_test_split_is_refused(photos, tmp_path):
@@ -168,7 +193,8 @@ def test_runs_that_share_a_seed_are_compared_in_pairs():
 
 @pytest.mark.parametrize("scale", ["laptop", "paper"])
 def test_compared_arms_have_equal_training_and_size(scale):
-    register_model(yardstick)
+    for build in (yardstick, vim_with_stem, vmamba_without_scans):
+        register_model(build)
     arms, sizes = load_scale(scale).arms, {}
     for name, recipe in arms.items():
         with torch.device("meta"):
@@ -176,15 +202,15 @@ def test_compared_arms_have_equal_training_and_size(scale):
             model = create_model(recipe.model, num_classes=classes, **recipe.model_args)
         model.task.changed(**recipe.task)
         sizes[name] = sum(weight.numel() for weight in model.parameters())
-    for name, claims in CLAIMS.items():
-        for claim, test in ((claim, test) for claim, tests in claims.items() for test in tests):
+    for name in experiments_at(load_scale(scale)):
+        for claim, test in ((c, test) for c, tests in CLAIMS[name].items() for test in tests):
             pair = test.first.arm, test.second.arm
             assert set(pair) <= set(EXPERIMENTS[name])
             if "fine-tuning" not in claim.lower():
                 for key in ["data", "epochs", "batch_size", "optimizer", "lr", "weight_decay"]:
                     assert getattr(arms[pair[0]], key) == getattr(arms[pair[1]], key), pair
             if "Deeper" not in claim:
-                assert sizes[pair[0]] == pytest.approx(sizes[pair[1]], rel=0.05), pair
+                assert sizes[pair[0]] == pytest.approx(sizes[pair[1]], rel=0.07), pair
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)

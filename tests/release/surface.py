@@ -12,7 +12,9 @@ from saccade_nb import cli
 
 SMALL_EYE = {"model_args": {"dim": 16, "depth": 1}, "task": {"size": 20, "steps": 8}}
 SMALL_PLAIN = {"model_args": {"dim": 32, "depth": 2, "img_size": 16}}
-SMALL_PYRAMID = {"model_args": {"dim": 16, "depths": [1, 1, 1, 1], "img_size": 16}}
+SMALL_PYRAMID = {
+    "model_args": {"dim": 16, "depths": [1, 1, 1, 1], "img_size": 16, "coarse_stages": 2}
+}
 VARIED = {"task.jitter": 0.3, "task.erase": 0.5, "model_args.drop_path_rate": 0.2}
 TRAININGS = {
     "mambaeye_micro": SMALL_EYE | {"optimizer": "muon", "ema": 0.9, "accumulate": 2},
@@ -82,10 +84,10 @@ def commands():
     }
 
 
-def architecture(name):
+def architecture(name, **arguments):
     """Its arguments, its task's settings, and a digest of its weights' names and shapes."""
     with torch.device("meta"):
-        model = nb.create_model(name)
+        model = nb.create_model(name, **arguments)
     shapes = sorted((key, *weight.shape) for key, weight in model.state_dict().items())
     return {
         "arguments": model.arguments,
