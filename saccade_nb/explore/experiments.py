@@ -44,7 +44,8 @@ def draw_findings(results: Results) -> Figure:
         ax.set(yticks=range(len(gaps)), yticklabels=list(gaps), ylim=(len(gaps) - 0.3, -0.7))
         ax.set_title(f"{claim}: {verdict}", loc="left", size=10)
     axes[-1].plot([], "o", color=GREY, label="ours, with its 95% interval")
-    axes[-1].plot([], "D", mfc="none", color=BLUE, label="the paper's, on ImageNet")
+    if any(not math.isnan(gap) for finding in findings for gap in finding.paper.values()):
+        axes[-1].plot([], "D", mfc="none", color=BLUE, label="the paper's, on ImageNet")
     axes[-1].set_xlabel("difference in top-1 (points)")
     figure.legend(ncols=2, loc="outside lower center")
     return figure

@@ -132,7 +132,7 @@ def test_a_swapped_layer_with_the_same_weights_is_refused(eye, change, tmp_path)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
-@pytest.mark.parametrize("name", [*list_models(pretrained=True)[:4], "upernet_vmamba_micro"])
+@pytest.mark.parametrize("name", [*list_models(pretrained=True)[:5], "upernet_vmamba_micro"])
 def test_a_cast_model_predicts(name, dtype):
     model = load_model(name) if "." in name else create_model(name, num_classes=2).eval()
     expected, found = predict(model, BAG), predict(model.to(dtype), BAG)

@@ -90,6 +90,21 @@ def _trend() -> Case:
     design = torch.stack([bands, torch.ones_like(bands)], dim=1)
     return (bands, scores[: len(bands)]), (design.pinverse() @ scores[: len(bands)])[0]
 
+# %% ../../../nbs/toolbox/course/cases/experiments.ipynb #806fcba5
+@exercise
+def _shares_of_gap() -> Case:
+    shares, gap = torch.randn(between(2, 4)), between(3, 12)
+    shares = shares - shares.mean() + 1 / len(shares)
+    means = 80 - gap * torch.cat([torch.zeros(1), shares.cumsum(0)])
+    luck = torch.randn(len(means), 3)
+    return (means[:, None] + luck - luck.mean(1, keepdim=True),), shares
+
+
+@exercise
+def _interaction() -> Case:
+    base, first, second, extra = 60 + torch.randn(3), *torch.randn(3, 3)
+    return (base, base + first, base + second, base + first + second + extra), extra
+
 # %% ../../../nbs/toolbox/course/cases/experiments.ipynb #ead59db3
 @exercise
 def _move_entropy() -> Case:

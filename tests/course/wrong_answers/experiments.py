@@ -59,4 +59,14 @@ SLIPS = {
         ("(centred @ centred)", "len(bands)"),
         ("(centred @ centred)", "(bands @ bands)"),
     ],
+    "shares_of_gap": [
+        ("means[:-1] - means[1:]", "means[1:] - means[:-1]"),
+        ("steps.sum()", "steps.abs().sum()"),
+        ("scores.mean(1)", "scores[:, 0]"),
+    ],
+    "interaction": [
+        ("(first - neither)", "(second - neither)"),
+        (" - (first - neither)", ""),
+        ("(both - second)", "(both - neither)"),
+    ],
 }
