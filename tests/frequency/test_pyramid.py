@@ -8,7 +8,15 @@ import torch
 from helpers import ROOT, close
 from safetensors.torch import load_file
 
-from saccade_nb import Recipe, create_model, load_model, save_model, train
+from saccade_nb import (
+    Recipe,
+    create_model,
+    create_transform,
+    load_dataset,
+    load_model,
+    save_model,
+    train,
+)
 
 SMALL = {"num_classes": 10, "dim": 4, "depths": [1, 1, 1, 1], "img_size": 16}
 IMAGES = torch.randn(2, 3, 40, 56, generator=torch.Generator().manual_seed(0))
@@ -114,3 +122,13 @@ def test_a_released_run_ends_as_it_would_have(said, tmp_path):
 def test_an_impossible_reading(stages):
     with pytest.raises((ValueError, TypeError), match="coarse_stages"):
         build(coarse_stages=stages)
+
+
+def test_the_shipped_flower_model_needs_its_coarse_bands():
+    model, single = (load_model("globalmamba_micro.flowers", bands=k) for k in (4, 1))
+    data, prepare = load_dataset("flowers_mini", "test"), create_transform(model)
+    images, labels = torch.stack([prepare(image) for image, _ in data]), torch.tensor(data.labels)
+    with torch.no_grad():
+        logits, others = model(images), single(images)
+    right, still = (int((each.argmax(1) == labels).sum()) for each in (logits, others))
+    assert change(others, logits) > 0.1 and right >= 80 and still < right
