@@ -131,4 +131,4 @@ def test_the_shipped_flower_model_needs_its_coarse_bands():
     with torch.no_grad():
         logits, others = model(images), single(images)
     right, still = (int((each.argmax(1) == labels).sum()) for each in (logits, others))
-    assert change(others, logits) > 0.1 and right >= 80 and still < right
+    assert change(logits, others) > 0.1 and right >= 80 and still < right
