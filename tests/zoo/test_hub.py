@@ -98,6 +98,7 @@ def test_a_published_baseline_loads_and_starts_its_globalmamba(
 
     started = starting_model(Recipe(model=banded, init=f"{name}.in1k"), load_dataset())
     theirs, ours = model.state_dict(), started.state_dict()
-    changed = {key for key in ours if not torch.equal(ours[key], theirs[key])}
+    assert ours.keys() - theirs.keys() == ({"all_bands"} if name == "vmamba_tiny" else set())
+    changed = {key for key in theirs if not torch.equal(ours[key], theirs[key])}
     assert changed - {"pos_embed"} == {"head.weight", "head.bias"} and started.task == model.task
     assert predict(started, sample_picture("cat"), size=64).probs.isfinite().all()
