@@ -60,7 +60,7 @@ SLIPS = {
         ("(centred @ centred)", "(bands @ bands)"),
     ],
     "shares_of_gap": [
-        ("means[:-1] - means[1:]", "means[1:] - means[:-1]"),
+        ("means[:-1] - means[1:]", "means[0] - means[1:]"),
         ("steps.sum()", "steps.abs().sum()"),
         ("scores.mean(1)", "scores[:, 0]"),
     ],
