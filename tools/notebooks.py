@@ -2,7 +2,9 @@
 
 import argparse
 import asyncio
+import base64
 import gc
+import io
 import multiprocessing
 import os
 import shutil
@@ -16,6 +18,7 @@ import nbformat
 from jupyter_client import AsyncKernelClient, write_connection_file
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+from PIL import Image
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -67,11 +70,23 @@ def storable(output: nbformat.NotebookNode) -> bool:
     return data.pop(WIDGET, None) is None or "image/png" in data
 
 
+def packed(png: str) -> str:
+    """The same pixels in fewer bytes, since the figures are much of the wheel."""
+    image, file = Image.open(io.BytesIO(base64.b64decode(png))), io.BytesIO()
+    if image.mode == "RGBA" and image.getchannel("A").getextrema() == (255, 255):
+        image = image.convert("RGB")
+    image.save(file, "PNG", optimize=True)
+    return base64.b64encode(file.getvalue()).decode()
+
+
 def store(notebook: nbformat.NotebookNode, path: Path) -> None:
     notebook.metadata = {"kernelspec": notebook.metadata.kernelspec}
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if storable(output)]
+            for data in (output.get("data", {}) for output in cell.outputs):
+                if "image/png" in data:
+                    data["image/png"] = packed(data["image/png"])
     nbformat.write(notebook, path)
 
 
