@@ -6,29 +6,17 @@
 __all__ = ['SIDE', 'SCRAP', 'SCRAPS', 'Clutter']
 
 # %% ../../nbs/toolbox/inputs/clutter.ipynb #90805ec9
-from dataclasses import dataclass
-
 import numpy as np
-import torch
+
+from ._canvases import Canvases
 
 # %% ../../nbs/toolbox/inputs/clutter.ipynb #a876a816
 SIDE, SCRAP, SCRAPS = 128, 12, 12
 
 
-@dataclass(frozen=True, eq=False)
-class Clutter:
-    """Pairs of a canvas and its label, one for each of `items` (n, 28, 28)."""
-
-    items: np.ndarray
-    labels: np.ndarray
-    fresh: bool
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
-        item, index = self.items[index], int(index) % len(self)
-        rng = np.random.default_rng(int(torch.randint(2**62, ())) if self.fresh else index)
+class Clutter(Canvases):
+    def lay_out(self, index: int, rng: np.random.Generator) -> np.ndarray:
+        item = self.items[index]
         others = (index + rng.integers(1, len(self), SCRAPS)) % len(self)
         corners = rng.integers(0, len(item) - SCRAP + 1, (SCRAPS, 2))
         scraps = [self.items[i, r : r + SCRAP, c : c + SCRAP] for i, (r, c) in zip(others, corners)]
@@ -37,4 +25,4 @@ class Clutter:
             top, left = (place * (SIDE - len(piece) + 1)).astype(int)
             under = canvas[top : top + len(piece), left : left + len(piece)]
             np.maximum(under, piece, out=under)
-        return canvas, int(self.labels[index])
+        return canvas

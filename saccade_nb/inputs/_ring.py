@@ -6,33 +6,20 @@
 __all__ = ['Ring']
 
 # %% ../../nbs/toolbox/inputs/ring.ipynb #e63ad8e4
-from dataclasses import dataclass
-
 import numpy as np
-import torch
+
+from ._canvases import Canvases
 
 # %% ../../nbs/toolbox/inputs/ring.ipynb #f0a6cd9c
 _CELL = 16
 _PLACES = [0, 1, 2, 3, 5, 6, 7, 8]  # of the nine cells, row by row; 8 - k is opposite k
 
 
-@dataclass(frozen=True, eq=False)
-class Ring:
-    """Pairs of a canvas and its label, one for each of `items` (n, 28, 28)."""
-
-    items: np.ndarray
-    labels: np.ndarray
-    fresh: bool
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
-        label, index = int(self.labels[index]), int(index) % len(self)
-        rng = np.random.default_rng(int(torch.randint(2**62, ())) if self.fresh else index)
+class Ring(Canvases):
+    def lay_out(self, index: int, rng: np.random.Generator) -> np.ndarray:
         chosen, place = (index + rng.integers(1, len(self), 9)) % len(self), rng.choice(_PLACES)
         chosen[place] = index
         cells = np.zeros((9, _CELL, _CELL), np.uint8)
         cells[:, 1:-1, 1:-1] = self.items[chosen].reshape(9, 14, 2, 14, 2).mean((2, 4)).round()
         cells[[4, 8 - place]] = 0
-        return cells.reshape(3, 3, _CELL, _CELL).swapaxes(1, 2).reshape(3 * _CELL, -1), label
+        return cells.reshape(3, 3, _CELL, _CELL).swapaxes(1, 2).reshape(3 * _CELL, -1)
