@@ -14,12 +14,12 @@ def main():
     options = parser.parse_args()
     register_model(yardstick)
     recipe = Recipe(
-        model="yardstick", holdout=0.05, cache=160, epochs=31, batch_size=64, optimizer="muon",
+        model="yardstick", holdout=0.05, cache=160, epochs=53, batch_size=64, optimizer="muon",
         lr=4e-3, schedule="linear", weight_decay=0.1, validate_every=8, model_args={"width": 22},
-        task={"size": 48, "min_area": 0.4},
+        task={"size": 48, "min_area": 0.4, "rand_augment": 4},
     )  # fmt: skip
     if options.init:
-        recipe = recipe.replace(init=options.init, holdout=0.1, epochs=12, batch_size=48, lr=2e-3)
+        recipe = recipe.replace(init=options.init, holdout=0.1, epochs=24, batch_size=48, lr=2e-3)
     print(train(recipe, options.data, options.out))
 
 
