@@ -216,7 +216,8 @@ def test_compared_arms_have_equal_training_and_size(scale):
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_the_shipped_results_are_of_todays_recipes(name):
     results, arms = load_results(name), load_scale("laptop").arms
-    wanted = {(arm, seed) for arm in EXPERIMENTS[name] for seed in range(3)}
+    seeds = range(6 if name == "layout" else 3)
+    wanted = {(arm, seed) for arm in EXPERIMENTS[name] for seed in seeds}
     assert {(run["arm"], run["seed"]) for run in results.runs} == wanted
     for run in results.runs:
         changes = differences(Recipe(**run["recipe"]), arms[run["arm"]].replace(seed=run["seed"]))
