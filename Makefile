@@ -15,7 +15,10 @@ REPOSITORY ?=
 ONE_THREAD := OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
 PYTEST := $(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install lab export refresh check lint notebooks test test-full test-release gpu-check docs readme quarto
+# Hundreds of processes import the package, and each would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install lab export refresh check lint notebooks test test-full gpu-check docs readme quarto
 .PHONY: pages live lint-scripts
 
 install: .venv/.installed
@@ -58,14 +61,11 @@ test: install
 	sh tools/install_mamba_ssm.sh $@
 
 test-full: docs lint-scripts .tools/mamba_ssm
-	$(PYTEST) -m 'full and not release'
-
-test-release: install
-	$(PYTEST) -m release
+	$(PYTEST) -m full
 
 # This installs nothing and needs no network. With no .venv, it uses the Python that is there.
 gpu-check:
-	PYTHONPATH=$(CURDIR) $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) tools/gpu_check.py
+	PYTHONPATH=$(CURDIR) $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) tools/gpu_check.py $(ARGS)
 
 quarto:
 	@$(QUARTO_ENV) quarto --version >/dev/null 2>&1 || { \

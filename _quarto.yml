@@ -5,7 +5,10 @@ project:
 
 format:
   html:
-    theme: [cosmo, styles.scss]
+    theme:
+      light: [cosmo, styles.scss]
+      dark: [cosmo, styles.scss, dark.scss]
+    respect-user-color-scheme: true
     toc: true
     grid:
       sidebar-width: 250px
@@ -45,10 +48,14 @@ website:
         contents: 6_dense/*
       - section: "Part 7: Experiments"
         contents: 7_experiments/*
+      - section: "Part 8: Converting a transformer"
+        contents: 8_converting/*
       - section: Reference
         contents:
           - reference/install.ipynb
           - reference/how_to.ipynb
+          - reference/sweeps.ipynb
+          - reference/checkpoints.ipynb
           - reference/models.ipynb
           - reference/command_line.ipynb
           - reference/recipes.ipynb
@@ -56,6 +63,7 @@ website:
           - reference/formats.ipynb
           - reference/speed.ipynb
           - reference/experiments.ipynb
+          - reference/teaching.ipynb
           - reference/glossary.ipynb
           - reference/symbols.ipynb
           - reference/paper_versus_code.ipynb

@@ -8,9 +8,9 @@ settings = ConfigParser()
 settings.read("settings.ini", encoding="utf-8")
 extras = {
     name: settings["DEFAULT"][f"{name}_requirements"].split()
-    for name in ["dense", "dev", "export", "gpu", "training"]
+    for name in ["dense", "dev", "export", "gpu", "shards", "tiles", "training", "video"]
 }
-extras["dev"] += extras["dense"] + extras["export"] + extras["training"]
+extras["dev"] += [each for name in extras if name not in ("dev", "gpu") for each in extras[name]]
 lessons = find_namespace_packages("nbs")
 
 setup(

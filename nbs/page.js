@@ -108,7 +108,13 @@ function fillIn(link) {
   link.addEventListener("click", async (event) => {
     if (link.href !== plain) return;
     event.preventDefault();
-    const response = await fetch(plain);
+    const response = await fetch(plain).catch(() => undefined);
+    link.parentElement?.querySelector("[role=alert]")?.remove();
+    if (!response) {
+      const textContent = "The notebook could not be fetched. Check your connection and try again.";
+      const note = Object.assign(document.createElement("span"), { role: "alert", textContent });
+      return link.parentElement?.append(note);
+    }
     if (!response.ok) return location.assign(plain);
     let text = await response.text();
     for (const before of ["](", "pip install "]) {
@@ -118,6 +124,16 @@ function fillIn(link) {
     link.click();
   });
 }
+
+// The search takes quotation marks for letters, and would then find nothing.
+document.addEventListener(
+  "input",
+  ({ target: box }) => {
+    if (!(box instanceof HTMLInputElement && box.matches(".aa-Input"))) return;
+    if (/["“”]/.test(box.value)) box.value = box.value.replace(/["“”]/g, "");
+  },
+  { capture: true },
+);
 
 for (const explorer of all(document, ".explorer", HTMLElement)) {
   for (const picture of all(explorer, "img", HTMLImageElement)) connect(explorer, picture);

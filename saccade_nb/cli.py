@@ -17,8 +17,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ._cli_options import make_parser
+from ._options import make_parser
 from ._util.text import printable
+from ._util.user_code import import_own
 
 # %% ../nbs/toolbox/cli.ipynb #8a576a53
 def _say(message: object) -> None:
@@ -38,42 +39,54 @@ def _lab(args: argparse.Namespace) -> int:
     return 0
 
 
-_READING = ["path", "steps", "size", "seed", "device", "stop_at", "min_score", "multi_scale"]
+_READING = [
+    "path",
+    "steps",
+    "size",
+    "crop",
+    "seed",
+    "device",
+    "stop_at",
+    "min_score",
+    "multi_scale",
+]
 
 
 def _reading(args: argparse.Namespace) -> dict[str, Any]:
     return {key: getattr(args, key) for key in _READING if key in args}
 
 # %% ../nbs/toolbox/cli.ipynb #41ab2561
-def _check_output(option: str, file: Path | None, suffix: str, images: Sequence[str] = ()) -> None:
+def _check_output(
+    args: argparse.Namespace, name: str, suffixes: str, images: Sequence[str] = ()
+) -> None:
+    from saccade_nb._util.files import check_new
+
+    option, file = f"--{name}", getattr(args, name)
     if file is None:
         return
     if len(images) > 1:
         raise ValueError(f"{option} takes one image, but got {len(images)}")
-    if file.suffix.lower() != suffix:
-        raise ValueError(
-            f"{option} names the file to write, which must end in {suffix}, not {file}"
-        )
+    if file.suffix.lower() not in suffixes.split():
+        ends = " or ".join(suffixes.split())
+        raise ValueError(f"{option} names the file to write, which must end in {ends}, not {file}")
     if images and file.resolve() == Path(images[0]).resolve():
         raise ValueError(f"{option} would overwrite the image {file}: choose another name")
-    if not file.expanduser().parent.is_dir():
-        raise FileNotFoundError(f"cannot write {file}: there is no folder {file.parent}")
+    check_new(file.expanduser(), args.overwrite)
 
 
 def _predict_each(args: argparse.Namespace, model: Any, images: Sequence[str]) -> int:
     from saccade_nb.inference import predict
-    from saccade_nb.inputs.images import read_pixels
-    from saccade_nb.tasks._protocols import Animated
+    from saccade_nb.inputs.images import UnreadableImage
+    from saccade_nb.tasks.task import Animated
 
     failed = 0
     for image in images:
         try:
-            pixels = read_pixels(image)
-        except (ValueError, OSError) as error:
+            result = predict(model, image, **_reading(args))
+        except (UnreadableImage, OSError) as error:
             _say(error)
             failed += 1
             continue
-        result = predict(model, pixels, **_reading(args))
         if args.gif and not isinstance(result, Animated):
             raise ValueError(f"--gif needs a model that takes glimpses, not {model.architecture}")
         line = _json({"image": image, **result.to_dict()}) if args.json else f"{image}: {result}"
@@ -85,55 +98,96 @@ def _predict_each(args: argparse.Namespace, model: Any, images: Sequence[str]) -
     return failed
 
 
+def _predict_video(args: argparse.Namespace, file: str) -> int:
+    from saccade_nb.inference import each_frame
+    from saccade_nb.inputs.images import UnreadableImage
+    from saccade_nb.tasks.video import VideoPrediction
+
+    frames, failed = list[Any](), 0
+    try:
+        for frame in each_frame(args.model, file, carry=not args.afresh, **_reading(args)):
+            frames.append(frame)
+            if args.json or not args.csv:
+                line = {"video": file, **frame.row()}
+                print(printable(_json(line) if args.json else f"{file}: {frame}"), flush=True)
+    except (UnreadableImage, OSError) as error:
+        _say(error)
+        failed = 1
+    finally:  # the rows so far are kept, whatever ended them
+        result = VideoPrediction(file, frames)
+        if frames and args.csv:
+            result.to_csv(args.csv, overwrite=args.overwrite)
+            _say(f"wrote {len(frames):,} rows to {args.csv}")
+    if frames and args.plot:
+        result.save_plot(args.plot)
+    if frames and args.gif:
+        result.save_gif(args.gif)
+    return failed
+
+
 def _predict_together(args: argparse.Namespace, model: Any, images: Sequence[str]) -> int:
     import torch
 
-    from saccade_nb._many_pictures import predict_many
+    from saccade_nb._util.eval_mode import in_eval_mode
+    from saccade_nb.inference import predict_many
     from saccade_nb.tasks.classification import Prediction
 
-    table = predict_many(model, images, batch_size=args.batch_size, **_reading(args))
-    for image, probs, error in zip(images, table.probs, table.errors):
-        result = Prediction(probs, table.class_names, torch.zeros(0))
-        if error:
-            _say(error)
-        elif args.json:
-            print(_json({"image": image, **result.to_dict()}))
-        elif not args.csv:
-            print(printable(f"{image}: {result}"))
+    model, failed = in_eval_mode(model, args.device), 0
+    options = {"batch_size": args.batch_size, "csv": args.csv, "overwrite": args.overwrite}
+    step = len(images) if args.csv else 8 * max(1, args.batch_size)  # print rows as they are done
+    for part in (images[start : start + step] for start in range(0, len(images), step)):
+        table = predict_many(model, part, progress=bool(args.csv), **options, **_reading(args))
+        for image, probs, error in zip(part, table.probs, table.errors):
+            result = Prediction(probs, table.class_names, torch.zeros(0))
+            if error:
+                _say(error)
+                failed += 1
+            elif args.json:
+                print(_json({"image": image, **result.to_dict()}), flush=True)
+            elif not args.csv:
+                print(printable(f"{image}: {result}"), flush=True)
     if args.csv:
-        _say(f"wrote {len(table):,} rows to {table.to_csv(args.csv)}")
-    return sum(error is not None for error in table.errors)
+        _say(f"wrote {len(images):,} rows to {args.csv}")
+    return failed
 
 # %% ../nbs/toolbox/cli.ipynb #59b63cea
+_LITTLE = (
+    "_micro",
+    "vitmamba_tiny",
+    "saccade_tiny",
+)  # they read a few images sooner than a kernel compiles
+
+
 def _predict(args: argparse.Namespace) -> int:
-    from saccade_nb._many_pictures import pictures_of
+    from saccade_nb.inference import model_for, pictures_of
+    from saccade_nb.inputs.video import is_video
     from saccade_nb.ssm.backends import use_backend
-    from saccade_nb.tasks._predictions import check_csv_file
     from saccade_nb.tasks.classification import ClassifierTask
     from saccade_nb.tasks.model import describe_classes
-    from saccade_nb.zoo.loading import load_model
 
     images = [os.fspath(image) for image in pictures_of(args.images)]
-    _check_output("--gif", args.gif, ".gif", images)
-    _check_output("--plot", args.plot, ".png", images)
-    _check_output("--csv", args.csv, ".csv")
+    _check_output(args, "gif", ".gif", images)
+    _check_output(args, "plot", ".png", images)
+    _check_output(args, "csv", ".csv")
+    if videos := [image for image in images if is_video(image)]:
+        if len(videos) < len(images) or (args.csv and len(videos) > 1):
+            raise ValueError(f"{videos[0]} is a video, with a row for each frame: give it alone")
+        return max([_predict_video(args, video) for video in videos])
+    if args.afresh:
+        raise ValueError("--afresh is for the frames of a video")
     if args.csv and (args.gif or args.plot):
-        raise ValueError("--csv is for many pictures, and --gif and --plot for one: choose either")
-    if args.csv:
-        check_csv_file(args.csv.expanduser())
-    model = load_model(args.model)
+        raise ValueError("--csv is for many images, and --gif and --plot for one: choose either")
+    model = model_for(args.model, {"path": args.path, "steps": args.steps, "gif": args.gif})
     classifies = isinstance(model.task, ClassifierTask)
     together = args.csv or (classifies and images != args.images)
-    little = classifies and len(images) <= 8 and model.architecture.endswith("_micro")
+    little = classifies and len(images) <= 8 and model.architecture.endswith(_LITTLE)
     with use_backend(
         "torch" if little and not (args.size or args.steps or args.device) else "auto"
     ):
         run = _predict_together if together and not (args.gif or args.plot) else _predict_each
         failed = run(args, model, images)
-    if failed < len(images) and not args.json:
+    if failed < len(images) and not args.json and len(model.class_names) <= 200:
         _say(f"this model knows only {describe_classes(model.class_names)}")
-        if args.model is None:
-            _say("for ImageNet's 1,000 classes, add --model mambaeye_tiny.in1k (a download)")
     return 1 if failed else 0
 
 # %% ../nbs/toolbox/cli.ipynb #bc7e51d2
@@ -153,11 +207,16 @@ def _overrides(pairs: Sequence[str]) -> dict[str, Any]:
 
 def _train(args: argparse.Namespace) -> int:
     from saccade_nb.training import Recipe, train
-    from saccade_nb.training._progress import headline
+    from saccade_nb.training._session import headline
     from saccade_nb.training.checkpoints import is_unfinished
 
-    recipe = Recipe.load(args.recipe).replace(**_overrides(args.overrides))
-    recipe = recipe.replace(data=args.data or recipe.data, device=args.device or recipe.device)
+    given = {key: value for key in ["data", "device"] if (value := getattr(args, key))}
+    recipe = Recipe.load(args.recipe).replace(**_overrides(args.overrides) | given)
+    if args.dry_run:
+        from saccade_nb.bench._dry_run import dry_run
+
+        dry_run(recipe, lambda line: print(printable(line), flush=True))
+        return 0
     numbered = (Path("runs", f"{Path(args.recipe).stem}-{n}") for n in count(1))
     out = args.out or next(f for f in numbered if not f.exists() or is_unfinished(f, recipe))
     run = train(recipe, out=out)
@@ -169,10 +228,22 @@ def _train(args: argparse.Namespace) -> int:
     return 0
 
 
+def _convert(args: argparse.Namespace) -> int:
+    from saccade_nb.vit.converting import convert_vit
+
+    overrides = _overrides(args.overrides) | ({"device": args.device} if args.device else {})
+    if given := overrides.keys() & {"teacher", "data", "out", "recipe", "progress"}:
+        raise ValueError(f"{min(given)} is not an override: see saccade-nb convert --help")
+    convert_vit(args.teacher, args.data, args.out, recipe=args.recipe, **overrides)
+    if os.environ.get("RANK", "0") == "0":
+        print(printable(f"the model is in {args.out}"))
+    return 0
+
+
 def _scoring(args: argparse.Namespace) -> dict[str, Any]:
-    _check_output("--plot", args.plot, ".png")
+    _check_output(args, "plot", ".png")
     return _reading(args) | {
-        key: getattr(args, key) for key in ["holdout", "batch_size", "workers"]
+        key: getattr(args, key) for key in ["holdout", "seen", "batch_size", "workers"]
     }
 
 
@@ -199,7 +270,7 @@ def _sweep(args: argparse.Namespace) -> int:
 def _inspect(args: argparse.Namespace) -> int:
     from saccade_nb.inspection import inspect_data
 
-    _check_output("--plot", args.plot, ".png")
+    _check_output(args, "plot", ".png")
     settings = {k.removeprefix("task."): v for k, v in _overrides(args.overrides).items()}
     found = inspect_data(args.source, args.model, **settings)
     print(_json(found.to_dict()) if args.json else found)
@@ -209,27 +280,62 @@ def _inspect(args: argparse.Namespace) -> int:
 
 
 def _experiment(args: argparse.Namespace) -> int:
-    from saccade_nb.experiments._definitions import EXPERIMENTS
     from saccade_nb.experiments._results import load_results
     from saccade_nb.experiments._runner import run_together
+    from saccade_nb.experiments.scales import load_scale
+    from saccade_nb.experiments.studies import load_study
 
-    names, overrides = (
-        list(EXPERIMENTS) if args.name == "all" else [args.name],
-        _overrides(args.overrides),
-    )
+    for name, suffixes in {"csv": ".csv", "latex": ".tex", "plot": ".pdf .svg .png"}.items():
+        if getattr(args, name) and args.name == "all":
+            raise ValueError(f"--{name} is for one study, and not for all")
+        _check_output(args, name, suffixes)
+    every, overrides = args.name == "all", _overrides(args.overrides)
+    studies = load_scale(args.scale).studies if every else [load_study(args.name, args.scale)]
     data = overrides.pop("data", args.data)
-    for file in run_together(
-        names, args.scale, data, args.out, args.runs, args.seeds, True, overrides
-    ):
-        print(load_results(file), end="\n\n")
+    for file in run_together(studies, data, args.out, args.runs, args.seeds, True, overrides):
+        results = load_results(file)
+        rows = ({"study": results.experiment} | row for row in results.rows())
+        print("\n".join(map(_json, rows)) if args.json else f"{results}\n")
         _say(f"the results are in {file}")
+    if args.csv:
+        results.to_csv(args.csv, args.overwrite)
+    if args.latex:
+        args.latex.expanduser().write_text(results.to_latex(), encoding="utf-8")
+    if args.plot:
+        results.save_plot(args.plot)
+    return 0
+
+
+def _progress(args: argparse.Namespace) -> int:
+    from saccade_nb.course.progress import passed, progress_file, progress_report
+
+    print(progress_report(passed()))
+    _say(f"your passes are kept in {progress_file()}, and nowhere else")
+    return 0
+
+
+def _homework(args: argparse.Namespace) -> int:
+    from saccade_nb.course.homework import write_homework
+
+    names = write_homework(args.lesson, args.out, args.overwrite)
+    _say(f"wrote {args.out}, with the exercises {', '.join(names)}")
+    return 0
+
+
+def _grade(args: argparse.Namespace) -> int:
+    from saccade_nb.course.grading import Limits, grade_folder
+
+    limits = Limits(args.timeout, args.cell_timeout, args.memory)
+    given = args.folder, args.csv, args.lesson, args.feedback, args.modules
+    grades = grade_folder(*given, limits, args.overwrite, _say)
+    _say(f"wrote {len(grades):,} rows to {args.csv}")
     return 0
 
 
 def _export(args: argparse.Namespace) -> int:
-    from saccade_nb.zoo._export import export_onnx
+    from saccade_nb.zoo.onnx import export_onnx
 
-    _say(f"wrote {export_onnx(args.model, args.file, size=args.size)}")
+    _say(f"wrote {export_onnx(args.model, args.file, size=args.size, overwrite=args.overwrite)}")
     return 0
 
 
@@ -242,10 +348,11 @@ def _doctor(args: argparse.Namespace) -> int:
 
 
 def _bench(args: argparse.Namespace) -> int:
-    from saccade_nb.bench.report import as_markdown, run_bench
+    from saccade_nb.bench.report import as_markdown, counts_as_markdown, run_bench
 
     results = run_bench(args.quick, _say)
-    print(_json(results) if args.json else as_markdown(results))
+    tables = [as_markdown(results), "Counted for a GPU:", counts_as_markdown(results["counts"])]
+    print(_json(results) if args.json else "\n\n".join(tables[: 3 if results["counts"] else 1]))
     return 0
 
 # %% ../nbs/toolbox/cli.ipynb #36510be1
@@ -254,9 +361,13 @@ _COMMANDS = [
     _predict,
     _inspect,
     _train,
+    _convert,
     _evaluate,
     _sweep,
     _experiment,
+    _progress,
+    _homework,
+    _grade,
     _export,
     _doctor,
     _bench,
@@ -270,13 +381,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     list_name = next((name for name in ["images", "overrides"] if name in args), None)
     if rest and (list_name is None or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    if list_name:  # pictures and overrides may also follow the options
+    if list_name:  # images and overrides may also follow the options
         setattr(args, list_name, [*getattr(args, list_name), *rest])
-    if getattr(args, "max_pixels", None) is not None:
-        if args.max_pixels < 1:
-            parser.error(f"--max-pixels is {args.max_pixels}, but must be at least 1")
-        os.environ["SACCADE_NB_MAX_PIXELS"] = str(args.max_pixels)  # for the workers too
+    for name in ["max_pixels", "bits"]:
+        if (value := getattr(args, name, None)) is not None:
+            if value < 1:
+                parser.error(f"--{name.replace('_', '-')} is {value}, but must be at least 1")
+            os.environ[f"SACCADE_NB_{name.upper()}"] = str(value)  # for the workers too
     try:
+        args.modules = [import_own(each) for each in (args.first or []) + (args.modules or [])]
         return {run.__name__: run for run in _COMMANDS}[f"_{args.command}"](args)
     except (ValueError, OSError, FloatingPointError, ImportError) as error:
         _say(error)
@@ -285,7 +398,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(error, RuntimeError) and not re.search("allocate|out of memory", str(error)):
             raise
         advice = "out of memory: ask for a smaller size, fewer steps or a smaller batch"
-        _say(error if "pictures at a time" in str(error) else advice)
+        _say(error if "images at a time" in str(error) else advice)
         return 1
     except KeyboardInterrupt:
         _say("interrupted")

@@ -11,22 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from ._util.seeding import seeded
-from .dense._coco import annotation_files, labelme_files
-from .dense._mask_folders import has_masks
-from .dense.detection import DetectionTask
-from .dense.segmentation import SegmentationTask
-from .inputs.datasets import DataSource
+from .dense._masks import has_masks
+from .dense.objects import has_outlines
+from .dense.tasks import DetectionTask, SegmentationTask
+from .inputs.datasets import DataSource, hold_out
 from .tasks._description import DataDescription, describe
 from .tasks.task import Task
 from .tasks.whole_image import ImageTask
-from .training.evaluation import hold_out
 from .zoo.loading import ModelSource, as_model
 from .zoo.registry import architectures, create_model
 
 # %% ../nbs/toolbox/inspection.ipynb #cbe85033
 def _likely_task(data: DataSource) -> Task[Any, Any, Any]:
     if isinstance(data, str | os.PathLike) and (path := Path(data).expanduser()).exists():
-        if path.suffix.lower() == ".json" or annotation_files(path) or labelme_files(path):
+        if has_outlines(path):
             return DetectionTask()
         if has_masks(path):
             return SegmentationTask()
@@ -38,7 +36,7 @@ def inspect_data(data: DataSource, model: ModelSource = None, **settings: Any) -
 
     `model` is an architecture's name, which says what kind of labels to look for, or a trained
     model, whose classes are compared too. Without one, the layout decides. Keywords such as
-    `ignore` change the task's settings.
+    `ignore` or `label_column` change the task's settings.
     """
     trained, task = None, _likely_task(data)
     if isinstance(model, str) and model in architectures():

@@ -1,9 +1,12 @@
+import gc
 import os
 
 import torch
 
 if not torch.cuda.is_available():  # Triton reads this as it is imported, as torchvision does
     os.environ.setdefault("TRITON_INTERPRET", "1")
+
+os.environ["SACCADE_NB_PROGRESS"] = os.devnull  # or the solutions would count as your passes
 
 import numpy as np
 import pytest
@@ -16,14 +19,28 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported stays, so the garbage collector need not walk through it again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.fixture(autouse=True)
 def seeded():
-    torch.manual_seed(0)
+    torch.default_generator.manual_seed(0)
+    if torch.cuda.is_available():
+        torch.cuda.manual_seed_all(0)
 
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
     monkeypatch.setattr("saccade_nb.zoo.registry._REGISTERED", {})
+    monkeypatch.setattr("saccade_nb.zoo.registry._MIXERS", {})
 
 
 @pytest.fixture
@@ -35,7 +52,7 @@ def eye():
 
 @pytest.fixture
 def photos(tmp_path):
-    """Class folders with awkward names, of 20 Fashion-MNIST pictures each, in several sizes."""
+    """Class folders with awkward names, of 20 Fashion-MNIST images each, in several sizes."""
     data, root = load_dataset("fashion_mini"), tmp_path / "my photos"
     for label, name in {1: "$trousers$", 7: "<b>sneaker", 8: "sac à main"}.items():
         (root / name).mkdir(parents=True)

@@ -8,7 +8,7 @@ from PIL import Image
 from safetensors import safe_open
 
 from saccade_nb import Recipe, train
-from saccade_nb.training._progress import Progress
+from saccade_nb.training._session import Progress
 
 ROOT = Path(__file__).parent.parent
 GOLDEN = ROOT / "tests" / "golden"
@@ -68,7 +68,7 @@ def same_weights(one, other):
 
 
 def picture(file, seed=0, side=32):
-    """Write a picture of noise."""
+    """Write an image of noise."""
     file.parent.mkdir(parents=True, exist_ok=True)
     noise = np.random.default_rng(seed).integers(0, 256, (side, side, 3), np.uint8)
     Image.fromarray(noise).save(file)

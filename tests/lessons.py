@@ -14,7 +14,7 @@ from helpers import ROOT
 from saccade_nb.course.exercises import check
 
 NOTEBOOKS = {
-    path.relative_to(ROOT / "nbs").as_posix(): nbformat.read(path, 4).cells
+    path.relative_to(ROOT / "nbs").as_posix(): nbformat.v4.reads(path.read_text("utf-8")).cells
     for path in sorted((ROOT / "nbs").rglob("*.ipynb"))
     if ".ipynb_checkpoints" not in path.parts
 }

@@ -27,9 +27,8 @@ def shell(*words, **env):
 def test_predict_with_a_gif_from_a_shell():
     done = shell("predict", BAG, "--gif", "out.gif")
     assert done.returncode == 0 and "bag.png: " in done.stdout
-    assert "10 classes: tench" in done.stderr and "--model mambaeye_tiny.in1k" in done.stderr
     with Image.open("out.gif") as gif:
-        assert gif.n_frames > 20
+        assert gif.n_frames == 6
 
 
 def test_an_unreadable_picture_does_not_stop_the_others(capsys):
@@ -51,7 +50,7 @@ def test_train_then_predict_and_evaluate(photos, capsys):
     assert main(["predict", BAG, "--model", "runs/mambaeye_micro-1", "--json"]) == 0
     assert main(["evaluate", "runs/mambaeye_micro-1", "--data", str(photos), "--json"]) == 0
     prediction, report = map(json.loads, capsys.readouterr().out.splitlines())
-    assert prediction["label"] in os.listdir(photos) and report["images"] == 60
+    assert prediction["label"] in os.listdir(photos) and report["images"] == 6
     words = ["sweep", "runs/mambaeye_micro-1", "--data", str(photos), "--steps", "4", "--json"]
     assert main([*words, "--sizes", "16", "native", "--plot", "sweep.png"]) == 0
     rows = map(json.loads, capsys.readouterr().out.splitlines())
@@ -96,6 +95,30 @@ def test_a_gif_never_replaces_its_picture(tmp_path):
     shutil.copy(BAG, "mine.gif")
     assert main(["predict", "mine.gif", "--gif", "./mine.gif"]) == 1
     assert (tmp_path / "mine.gif").read_bytes() == sample_picture("bag").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("words", "file"),
+    [
+        (["predict", BAG, "--steps", "2", "--csv"], "mine.csv"),
+        (["predict", BAG, "--steps", "2", "--plot"], "mine.png"),
+        (["predict", BAG, "--steps", "2", "--gif"], "mine.gif"),
+        (["evaluate", "mambaeye_micro.fashion", "--steps", "1", "--plot"], "mine.png"),
+        (
+            ["sweep", "mambaeye_micro.fashion", "--steps", "1", "--sizes", "28", "--plot"],
+            "mine.png",
+        ),
+        (["inspect", "fashion_mini", "--plot"], "mine.png"),
+        (["export", "mambaeye_micro.fashion"], "mine.onnx"),
+    ],
+)
+def test_a_file_is_written_over_only_when_told(words, file, tmp_path, capsys):
+    (tmp_path / file).write_bytes(b"my work")
+    assert main([*words, file]) == 1 and "--overwrite" in capsys.readouterr().err
+    assert (tmp_path / file).read_bytes() == b"my work"
+    if words[0] != "export":  # which needs an extra
+        assert main([*words, file, "--overwrite"]) == 0
+        assert (tmp_path / file).stat().st_size > 40
 
 
 def test_published_weights_when_offline(tmp_path):

@@ -19,9 +19,8 @@ from torch.nn.utils import parametrize, prune
 
 from saccade_nb import create_model, list_models
 from saccade_nb.eye._base import GlimpseModel
-from saccade_nb.ssm import use_backend
-from saccade_nb.ssm.backends._choice import BACKENDS
-from saccade_nb.ssm.layers import RMSNorm
+from saccade_nb.ssm.backends import RMSNorm, use_backend
+from saccade_nb.ssm.backends._dispatch import BACKENDS
 
 EYE = {"dim": 8, "depth": 1, "headdim": 4, "d_state": 2, "patch_size": 2, "move_dim": 4}
 PLAIN = {"dim": 8, "depth": 1, "img_size": 8, "patch_size": 4, "bands": 2}
@@ -34,6 +33,7 @@ FAMILIES = {
     "globalmamba": PYRAMID,
     "causal_plain": PLAIN | {"headdim": 4},
     "causal_pyramid": PYRAMID | {"headdim": 4, "window": 2},
+    "vitmamba": {"dim": 8, "depth": 2, "img_size": 8, "patch_size": 4},
     "upernet_globalmamba": PYRAMID | {"width": 8},
     "maskrcnn_globalmamba": PYRAMID | {"width": 4},
 }
@@ -59,7 +59,8 @@ class Subject(nn.Module):
     def forward(self, x):
         if self.chooses:  # both of its heads, on five glances
             patches, moves = x.repeat(1, 1, 48), 1 + 0 * x[..., :5]
-            return torch.cat(self.model._both_heads(self.model._encode(patches, moves)), -1)
+            logits, state = self.model.step(patches, moves)
+            return torch.cat([logits, self.model.scores(state)], -1)
         y = self.model(x[..., :12], x[..., 12:]) if self.glimpses else self.model(x)
         return torch.cat([each.flatten(1) for each in y], 1) if isinstance(y, list) else y
 
@@ -97,8 +98,8 @@ class Scaled(nn.Module):
         super().__init__()
         self.base, self.gain = base, gain
 
-    def forward(self, *inputs):
-        return self.base(*inputs) * self.gain
+    def forward(self, *inputs, **options):
+        return self.base(*inputs, **options) * self.gain
 
 
 class Adapter(Scaled):
@@ -128,7 +129,8 @@ def patch_forward(subject, name, gain):
 def subclass(subject, name, gain):
     part = subject.get_submodule(name)
     base = type(part)
-    part.__class__ = type("Mine", (base,), {"forward": lambda *xs: base.forward(*xs) * gain})
+    changed = {"forward": lambda *inputs, **options: base.forward(*inputs, **options) * gain}
+    part.__class__ = type("Mine", (base,), changed)
 
 
 def parametrized(subject, name, gain):
@@ -217,11 +219,10 @@ def batched_gradients(subject):
     return [together]
 
 
+@torch.jit.optimized_execution(False)  # optimising the graph would take longer than all the rest
 def traced(subject):
-    trace, other = (
-        torch.jit.trace(subject, subject.x, check_trace=False),
-        torch.randn_like(subject.x),
-    )
+    trace = torch.jit.trace(subject, subject.x, check_trace=False)
+    other = torch.randn_like(subject.x)
     close(trace(other), subject(other))
     close(trace(other[:1]), subject(other[:1]))
     with pytest.raises(RuntimeError):

@@ -6,7 +6,17 @@ import torch
 from helpers import close, same_weights
 from PIL import Image
 
-from saccade_nb import evaluate, glimpse, load_image, load_model, predict, sample_picture, scan_path
+from saccade_nb import (
+    create_transform,
+    evaluate,
+    glimpse,
+    load_image,
+    load_model,
+    predict,
+    predict_many,
+    sample_picture,
+    scan_path,
+)
 from saccade_nb.eye import PATHS
 from saccade_nb.inputs.images import DATA
 
@@ -26,7 +36,7 @@ def test_the_photo_models_are_small_and_know_their_classes(name):
     assert predict(model, sky).label == "parachute"
 
 
-def test_the_default_model_is_the_photo_mambaeye():
+def test_load_model_with_no_name_gives_the_photo_mambaeye():
     assert same_weights(load_model(), load_model("mambaeye_micro.imagenette"))
 
 
@@ -103,14 +113,24 @@ def test_mistakes_are_named(eye, options, message):
         predict(eye, torch.rand(3, 9, 9), **options)
 
 
-def test_importing_does_not_load_numba():
-    code = "import sys; from saccade_nb import *; print('numba' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+def test_a_size_means_the_same_to_predict_and_to_a_transform():
+    model, tulips = load_model("globalmamba_micro.imagenette"), sample_picture("tulips")
+    for settings in [{"size": 64}, {"size": 64, "crop": 0}]:
+        pixels = create_transform(model, **settings)(tulips)
+        assert (pixels.shape == (3, 64, 64)) == ("crop" not in settings)
+        close(predict(model, tulips, **settings).probs, model(pixels[None]).softmax(-1)[0])
 
 
-def test_predicting_loads_no_drawing_library():
+@pytest.mark.parametrize("run", [predict, predict_many])
+def test_a_replaced_head_does_not_get_the_old_names(eye, run):
+    eye.classification_head[0] = torch.nn.Linear(32, 2)
+    with pytest.raises(ValueError, match="gives 2 scores, but has names for 3 classes"):
+        run(eye, torch.rand(3, 9, 9))
+
+
+def test_importing_loads_no_numba_and_predicting_no_drawing_library():
     code = (
-        "import sys; from saccade_nb import *; predict(None, sample_picture('bag'));"
-        "print({'matplotlib', 'ipywidgets'} & set(sys.modules))"
+        "import sys; from saccade_nb import *; print('numba' in sys.modules);"
+        "predict(None, sample_picture('bag')); print({'matplotlib', 'ipywidgets'} & {*sys.modules})"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\nset()\n"

@@ -28,7 +28,7 @@ def test_a_clean_folder_has_no_warnings(root, capsys):
         "splits": {"train": 8, "test": 4},
         "unit": "pictures",
         "counts": {"train": {"a": 4, "b": 4}, "test": {"a": 2, "b": 2}},
-        "unused": {"it is neither a picture nor labels": ["README.txt"]},
+        "unused": {"it is neither an image nor labels": ["README.txt"]},
         "warnings": [],
     }
     assert (root.parent / "d.png").stat().st_size > 1000
@@ -44,7 +44,7 @@ SLIPS = {
     "did not use labels.xlsx": lambda d: write(d / "labels.xlsx"),
     "did not use train/a/scan.dcm": lambda d: write(d / "train/a/scan.dcm"),
     "did not use test/a/9.png: it is a test": lambda d: picture(d / "test/a/9.png", 20),
-    "did not use train/c/: it has no pictures": lambda d: (d / "train/c").mkdir(),
+    "did not use train/c/: it has no images": lambda d: (d / "train/c").mkdir(),
     "did not use train/a/link.png": lambda d: (d / "train/a/link.png").symlink_to("nowhere"),
     "c can never be learnt": lambda d: write(d / "train/c/0.png"),
     "'A', 'a' are spelt alike": lambda d: picture(d / "train/A/0.png", 20),
@@ -66,7 +66,7 @@ def test_evaluate_warns_of_a_leak_and_not_of_the_training_split(root, eye, caplo
     eye.class_ids = eye.class_names = ["b", "a", "c"]
     shutil.copy(root / "train/a/0.png", root / "val/a/copy.png")
     evaluate(eye, root)
-    assert "1 of the pictures to be scored" in caplog.text and "matched by name" in caplog.text
+    assert "1 of the images to be scored" in caplog.text and "matched by name" in caplog.text
     assert "did not use" not in caplog.text
 
 
@@ -77,10 +77,21 @@ def test_a_split_given_as_a_dataset_brings_no_warning_about_the_other(root, eye,
     assert "did not use" not in caplog.text and "a split of your own" not in caplog.text
 
 
+def test_nor_does_a_split_that_a_table_marks(tmp_path, eye, caplog):
+    for i in range(3):
+        picture(tmp_path / f"images/{i}.png", i)
+    (tmp_path / "labels.csv").write_text("file,label,is_valid\n0.png,a,0\n1.png,b,0\n2.png,a,1\n")
+    eye.class_ids = eye.class_names = ["a", "b", "c"]
+    assert evaluate(eye, tmp_path).images == 1 and "did not use" not in caplog.text
+
+
 def test_other_names_for_splits_and_a_split_in_the_wrong_place(root, tmp_path):
     for name in "ab":
         for split in ["train", "val"]:
             shutil.copytree(root / split / name, tmp_path / "inside out" / name / split)
+    found = inspect_data(tmp_path / "inside out")
+    assert found.counts == inspect_data(root).counts and found.warnings == []
+    shutil.rmtree(tmp_path / "inside out/b/val")
     assert "suggests a split of your own" in inspect_data(tmp_path / "inside out").warnings[0]
     (root / "train").rename(root / "seg_Training"), (root / "val").rename(root / "seg_test")
     assert inspect_data(root).splits == {"train": 8, "test": 4}
@@ -113,7 +124,7 @@ def test_odd_names_stay_text_and_match_however_they_are_encoded(tmp_path, capsys
     printed = "".join(capsys.readouterr())
     assert "\x1b" not in printed and r"a\x1b[2J" in printed
     (tmp_path / "d/thé").rename(tmp_path / "d" / unicodedata.normalize("NFD", "thé"))
-    assert evaluate(run.folder, tmp_path / "d").images == 9
+    assert evaluate(run.folder, tmp_path / "d", seen=True).images == 9
     assert quick(tmp_path / "d", run.folder).losses == run.losses
 
 

@@ -66,4 +66,4 @@ def test_a_long_side_needs_no_cosine_matrix(shape, monkeypatch):
 def test_an_option_past_its_limit_gets_one_line(words, capsys):
     assert main(["predict", str(sample_picture("cat")), *words.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
-    assert any(limit in line for limit in ["4,194,304", "250,000,000", "262,144"])
+    assert any(limit in line for limit in ["16,384", "250,000,000", "262,144"])

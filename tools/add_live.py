@@ -13,7 +13,7 @@ TAGS = """\
 """
 NO_SCRIPT = (
     '<noscript><img class="img-fluid" src="{root}/looking.gif" '
-    'alt="A sneaker is revealed patch by patch while the bar for its class grows."></noscript>'
+    'alt="A model glances at a cluttered scene, looks at a small cat, and names it."></noscript>'
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

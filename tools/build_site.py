@@ -23,7 +23,17 @@ from saccade_nb.explore._explorer import FRAMES
 SOURCE, STAGE, SITE = Path("nbs"), Path("_proc"), Path("_docs")
 WHEEL = f"saccade_nb-{__version__}-py3-none-any.whl"
 GITHUB = re.compile(r"https://github\.com/([\w.-]+)/([\w.-]+?)(?:\.git)?/?")
-LINK = re.compile(r"(?<=\]\()([\w./]+\.ipynb)(#[\w-]+)?(?=\))")
+LINK = re.compile(r"(?<=\]\()(?=[\w.#])([\w./]+\.ipynb)?(#[^)\s]+)?(?=\))")
+MOVED = {  # pages that an earlier version had, and where their matter is now
+    "2_saccades/watching.html": "2_saccades/reading.html",
+    "4_training/sweeps.html": "reference/sweeps.html",
+    "4_training/checkpoints.html": "reference/checkpoints.html",
+    "7_experiments/depth.html": "7_experiments/loss.html",
+    "7_experiments/bands.html": "7_experiments/serialization.html",
+}
+REDIRECT = """<!doctype html><meta charset="utf-8"><title>Moved</title>
+<meta http-equiv="refresh" content="0; url=../{0}"><a href="../{0}">This page has moved.</a>
+"""
 FIRST_CELL = """\
 import sys
 from importlib.util import find_spec
@@ -59,10 +69,15 @@ def relinked(text: str, name: str, home: str = "") -> str:
     """Point the links in notebook `name` at their pages: for Quarto, or at the site `home`."""
 
     def link(match: re.Match) -> str:
+        heading = match[2] or ""  # as JupyterLab names it; Quarto drops capitals and punctuation
+        if not heading.startswith(("#api-", "#code-")):
+            heading = re.sub(r"[^#\w.-]", "", heading.lower())
+        if not match[1]:
+            return match[2] if home else heading
         target = posixpath.normpath(posixpath.join("/", posixpath.dirname(name), match[1]))
         page, anchor = place(target[1:])
         address = home + nbpath2html(page).as_posix() if home else f"/{page}"
-        return address + (match[2] or anchor)
+        return address + (heading or anchor)
 
     return LINK.sub(link, text)
 
@@ -190,6 +205,10 @@ def index_public_names() -> None:
             defined = re.findall(r"^(?:def|class) ([a-zA-Z]\w*)", entry["text"], re.M)
             entry["text"] = f"{textwrap.shorten(entry['text'], 400)} {', '.join(defined)}"
     page = (SITE / "reference/api.html").read_text("utf-8").partition("</main>")[0]
+    names = set(re.findall(r'id="api-(\w+)"', page))
+    for entry in entries:  # a heading that is also a public name would tie with it
+        for key in ["title", "section"]:
+            entry[key] += ", in the text" * (entry[key] in names)
     for part in page.split('<a id="api-')[1:]:
         name = part.partition('"')[0]
         text = html.unescape(re.sub(r"<[^>]*>", "", part.partition("</h3>")[2]))
@@ -228,6 +247,8 @@ def main() -> None:
     shutil.rmtree(SITE, ignore_errors=True)
     (STAGE / SITE).rename(SITE)
     index_public_names()
+    for old, new in MOVED.items():
+        (SITE / old).write_text(REDIRECT.format(new), "utf-8")
     # By way of a source archive, so that nothing left from an earlier build gets in.
     subprocess.run([sys.executable, "-m", "build", "-q", "-o", STAGE / "dist"], check=True)
     (STAGE / "dist" / WHEEL).rename(SITE / WHEEL)

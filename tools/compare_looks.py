@@ -1,6 +1,6 @@
 """Score ways of choosing a saccade model's looks, and write them to saccade_nb/data/looks.json.
 
-The fixed looks are the best single path on the pictures that training held out, found greedily.
+The fixed looks are the best single path on the images that training held out, found greedily.
 The oracle tries every place, and takes the one that makes the true label most probable.
 """
 
@@ -13,76 +13,67 @@ import torch
 
 from saccade_nb import count_macs, evaluate, load_dataset, load_model, register_model
 from saccade_nb.experiments.yardstick import yardstick
-from saccade_nb.fovea._places import moves_to
-from saccade_nb.fovea._rollout import Rollout, place_of, unseen_first
+from saccade_nb.eye.reading import Stream, read
+from saccade_nb.fovea.rollout import looks_at, next_scores, rows, unseen_first
+from saccade_nb.fovea.windows import Retina
+from saccade_nb.inputs.datasets import hold_out
 from saccade_nb.training.batches import Examples, batches
-from saccade_nb.training.evaluation import hold_out
 
 FILE, LOOKS = Path("saccade_nb/data/looks.json"), 8
 
 
-def every_next_look(model, rollout, encoded):
-    """The logits (pictures, places, classes) after each possible next look."""
-    count, places = len(encoded), model.places
-    copies = rollout.rows(torch.arange(count).repeat_interleave(len(places)))
-    moves = moves_to(places.repeat(count, 1), copies.place, model.img_size)
-    tokens = model._located(encoded.flatten(0, 1), moves)
-    return model._advance(tokens[:, None], copies.state)[0].view(count, len(places), -1)
+def after(model, retina, stream, choices, which=None):
+    """The stream after one more look, at `choices` (n,) of the views `which`, or of them all."""
+    which = torch.arange(len(choices)) if which is None else which
+    return stream.feed(looks_at(model, retina, which, choices[:, None], stream.last))
 
 
 def after_the_glance(model, data, size):
-    """For each batch: a rollout, what the encoder makes of every place, and the labels."""
+    """For each batch: its retina, its stream and its labels."""
     for batch in batches(Examples(model, model.task, data), size):
-        count, side = len(batch["labels"]), model.patch_size
-        rollout = Rollout.start(model, batch["images"]).look(torch.full((count,), -1))
-        encoded = [
-            model.encoder(rollout.retina.cut(which, model.places).view(-1, 3, side, side))
-            for which in torch.arange(count)[:, None].expand(-1, len(model.places))
-        ]
-        yield rollout, torch.stack(encoded), batch["labels"]
+        retina, labels = Retina(batch["images"], model.patch_size, model.sides), batch["labels"]
+        yield retina, after(model, retina, Stream(model.step), torch.full_like(labels, -1)), labels
 
 
-def rewards(model, rollout, encoded, labels):
-    log_probs = every_next_look(model, rollout, encoded).log_softmax(-1)
-    return unseen_first(log_probs[torch.arange(len(labels)), :, labels], rollout.visits)
+def rewards(model, retina, stream, labels):
+    """The label's log-probability (images, places) after each possible next look."""
+    count, places = len(labels), len(model.places)
+    each, everywhere = torch.cartesian_prod(torch.arange(count), torch.arange(places)).T
+    logits = after(model, retina, rows(stream, each), everywhere, each).logits
+    log_probs = logits.view(count, places, -1).log_softmax(-1)
+    return unseen_first(log_probs[torch.arange(count), :, labels], stream.last.visits)
 
 
 def best_fixed_path(model, data):
     pieces, path = list(after_the_glance(model, data, 8)), []
     for _ in range(LOOKS - 1):
         path.append(sum(rewards(model, *piece).sum(0) for piece in pieces).argmax())
-        pieces = [(r.look(path[-1].expand(len(y))), encoded, y) for r, encoded, y in pieces]
+        pieces = [(r, after(model, r, s, path[-1].expand(len(y))), y) for r, s, y in pieces]
     return torch.stack(path)
 
 
+def follow(model, data, rule, size=128):
+    """Whether each answer is right, (images, looks), if `rule(retina, stream, labels)` aims."""
+    right = []
+    for retina, first, labels in after_the_glance(model, data, size):
+
+        def route(stream, _, retina=retina, labels=labels):
+            choices = rule(retina, stream, labels)[:, None]
+            return looks_at(model, retina, torch.arange(len(labels)), choices, stream.last)
+
+        logits = [stream.logits for stream in [first, *read(first, route, LOOKS, 1)]]
+        right.append(torch.cat(logits, 1).argmax(-1) == labels[:, None])
+    return torch.cat(right)
+
+
 def oracle(model, data):
-    right = []
-    for rollout, encoded, labels in after_the_glance(model, data, 8):
-        logits = [rollout.logits]
-        for _ in range(LOOKS - 1):
-            rollout = rollout.look(rewards(model, rollout, encoded, labels).argmax(1))
-            logits.append(rollout.logits)
-        right.append(torch.stack(logits, 1).argmax(-1) == labels[:, None])
-    return torch.cat(right)
+    return follow(model, data, lambda *seen: rewards(model, *seen).argmax(1), size=8)
 
 
-def follow(model, data, rule):
-    """Whether the answer is right, (pictures, looks), where `rule(step, rollout)` chooses."""
-    right = []
-    for batch in batches(Examples(model, model.task, data), 128):
-        rollout, logits = Rollout.start(model, batch["images"]), []
-        for step in range(LOOKS):
-            choice = rule(step, rollout) if step else torch.full_like(batch["labels"], -1)
-            rollout = rollout.look(choice)
-            logits.append(rollout.logits)
-        right.append(torch.stack(logits, 1).argmax(-1) == batch["labels"][:, None])
-    return torch.cat(right)
-
-
-def brightest(model, step, rollout):
+def brightest(model, retina, stream, labels):
     """A rule with no learning: the unseen place that is brightest in the glance."""
-    side, size, count = model.patch_size, model.img_size, len(rollout.which)
-    glance = rollout.retina.cut(rollout.which, place_of(model, torch.full((count,), -1)))
+    side, size, which = model.patch_size, model.img_size, torch.arange(len(labels))
+    glance = looks_at(model, retina, which, torch.full((len(labels), 1), -1)).patches
     blurred = torch.nn.functional.interpolate(glance.view(-1, 3, side, side), size).mean(1)
     sums = torch.nn.functional.pad(blurred.cumsum(1).cumsum(2), (1, 0, 1, 0))
     top, left, wide = model.places.T
@@ -90,7 +81,7 @@ def brightest(model, step, rollout):
     means = (
         sums[:, low, far] - sums[:, top, far] - sums[:, low, left] + sums[:, top, left]
     ) / wide**2
-    return unseen_first(means, rollout.visits).argmax(1)
+    return unseen_first(means, stream.last.visits).argmax(1)
 
 
 def summary(right, learned):
@@ -116,15 +107,15 @@ def rival(folder, data):
 @torch.no_grad()
 def compare(model, data, holdout):
     test, noise = load_dataset(data, "test"), torch.Generator().manual_seed(0)
-    rules = {
-        "learned": lambda _, r: r.scores().argmax(1),
-        "random": lambda _, r: (
-            r.scores(True) + torch.rand(r.visits.shape, generator=noise)
-        ).argmax(1),
-    }
+
+    def at_random(retina, stream, labels):
+        visits = stream.last.visits
+        return unseen_first(torch.rand(visits.shape, generator=noise), visits).argmax(1)
+
+    rules = {"learned": lambda _, s, y: next_scores(model, s).argmax(1), "random": at_random}
     if holdout:
         path = best_fixed_path(model, hold_out(load_dataset(data, "train"), holdout)[1])
-        rules["fixed"] = lambda step, r: path[step - 1].expand(len(r.which))
+        rules["fixed"] = lambda _, s, y: path[s.steps - 1].expand(len(y))
     else:
         rules["brightest"] = partial(brightest, model)
     right = {name: follow(model, test, rule) for name, rule in rules.items()}

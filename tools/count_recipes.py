@@ -26,6 +26,6 @@ if __name__ == "__main__":
         if (work := work_of(recipes[name])) not in done:
             done[work] = count(recipes[name])
         rows[name] = row = done[work]
-        print(f"{name}: {row['total'] / 1e9:.1f} GB with {row['pictures']} pictures", flush=True)
+        print(f"{name}: {row['total'] / 1e9:.1f} GB with {row['pictures']} images", flush=True)
         text = json.dumps({"format_version": 1, "recipes": dict(sorted(rows.items()))}, indent=1)
         (DATA / "recipe_memory.json").write_text(text + "\n", "utf-8")

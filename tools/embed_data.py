@@ -1,4 +1,4 @@
-"""Rebuild the embedded Fashion-MNIST subset: the first pictures of each class, in their order."""
+"""Rebuild the embedded Fashion-MNIST subset: the first images of each class, in their order."""
 
 from pathlib import Path
 

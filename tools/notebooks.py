@@ -7,6 +7,7 @@ import gc
 import io
 import multiprocessing
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -26,7 +27,8 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 # that has imported them, and done nothing else.
 SLOW_TO_IMPORT = [
     "ipykernel.kernelapp", "ipywidgets", "matplotlib.pyplot", "numba", "scipy.stats", "torch",
-    "torch._dynamo", "torchvision.transforms.v2", "accelerate",
+    "torch._dynamo", "torchvision.transforms.v2", "accelerate", "ipykernel.debugger", "filelock",
+    "numba.np.arraymath", "numba.np.linalg", "numba.cpython.unicode", "numba.typed",
 ]  # fmt: skip
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload([*SLOW_TO_IMPORT, "nbclient"])
@@ -65,28 +67,43 @@ async def run(notebook: nbformat.NotebookNode, folder: str) -> None:
 
 
 def storable(output: nbformat.NotebookNode) -> bool:
-    """A widget is dead without its kernel, so it is stored as pictures or not at all."""
+    """A widget is dead without its kernel, so it is stored as images or not at all."""
     data = output.get("data", {})
-    return data.pop(WIDGET, None) is None or "image/png" in data
+    is_widget = data.pop(WIDGET, None) is not None
+    return "image/png" in data if is_widget else output.get("text") != ""  # or it was only a bar
 
 
-def packed(png: str) -> str:
-    """The same pixels in fewer bytes, since the figures are much of the wheel."""
-    image, file = Image.open(io.BytesIO(base64.b64decode(png))), io.BytesIO()
-    if image.mode == "RGBA" and image.getchannel("A").getextrema() == (255, 255):
-        image = image.convert("RGB")
-    image.save(file, "PNG", optimize=True)
-    return base64.b64encode(file.getvalue()).decode()
+def packed(png: str) -> dict[str, str]:
+    """A plot with a palette, or a photo as a JPEG, since the figures are much of the wheel."""
+    image, file = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB"), io.BytesIO()
+    few = image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    few.putpalette([255 if value > 247 else value for value in few.getpalette()])  # keep white
+    is_photo = len(image.getcolors(2**24)) > 6000
+    kind, options = ("jpeg", {"quality": 88}) if is_photo else ("png", {})
+    (image if is_photo else few).save(file, kind, optimize=True, **options)
+    return {f"image/{kind}": base64.b64encode(file.getvalue()).decode()}
 
 
 def store(notebook: nbformat.NotebookNode, path: Path) -> None:
     notebook.metadata = {"kernelspec": notebook.metadata.kernelspec}
     for cell in notebook.cells:
         if cell.cell_type == "code":
+            if line := re.search(
+                r"^#\| fig-alt: (.*)\n", cell.source, re.M
+            ):  # out of a reader's way
+                cell.source, cell.metadata["alt"] = (
+                    cell.source.replace(line[0], ""),
+                    line[1].strip('"'),
+                )
+            for output in cell.outputs:
+                if output.get("name") == "stdout":
+                    output.text = re.sub(
+                        r"^.*(\r|\d+/\d+ \[\d\d:).*\n?", "", output.text, flags=re.M
+                    )
             cell.outputs = [output for output in cell.outputs if storable(output)]
             for data in (output.get("data", {}) for output in cell.outputs):
                 if "image/png" in data:
-                    data["image/png"] = packed(data["image/png"])
+                    data.update(packed(data.pop("image/png")))
     nbformat.write(notebook, path)
 
 
@@ -112,13 +129,16 @@ def main() -> int:
     everything = [p for p in Path("nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts]
     paths = options.paths or sorted(everything)
     os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ["SACCADE_NB_PROGRESS"] = os.devnull
+    os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"  # or importing the debugger prints a warning
     if options.save:
         os.environ["SACCADE_NB_FRAMES"] = "1"
     if not shutil.which("nvidia-smi"):  # the fork server imports Triton, which reads this once
         os.environ.setdefault("TRITON_INTERPRET", "1")
     os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
     # Stored outputs may show timings, so those notebooks get the machine to themselves.
-    with ThreadPoolExecutor(1 if options.save else min(4, os.cpu_count() or 1)) as pool:
+    # Otherwise a spare thread keeps the cores busy while a kernel starts or stops.
+    with ThreadPoolExecutor(1 if options.save else min(4, os.cpu_count() or 1) + 1) as pool:
         failed = list(pool.map(passes, paths, [options.save] * len(paths))).count(False)
     print(f"notebooks: {len(paths) - failed} passed, {failed} failed")
     return 1 if failed or not paths else 0

@@ -19,9 +19,9 @@ def main():
     with torch.no_grad():
         logits, others = (torch.cat([*map(m, images.split(64))]) for m in (model, single))
     right, still = (each.argmax(1) == labels for each in (logits, others))
-    print(f"{len(labels):,} pictures: {right.float().mean():.2%} right")
+    print(f"{len(labels):,} images: {right.float().mean():.2%} right")
     print(f"without the coarse bands: {still.float().mean():.2%}")
-    print(f"{(right & ~still).sum()} pictures are lost and {(still & ~right).sum()} gained")
+    print(f"{(right & ~still).sum()} images are lost and {(still & ~right).sum()} gained")
     print(f"the logits move by {(logits - others).norm() / logits.norm():.1%} of their norm")
 
 

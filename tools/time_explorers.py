@@ -22,5 +22,5 @@ def redraw_seconds(widget: explore.Explorer) -> float:
 
 
 if __name__ == "__main__":
-    for name in (name for name in explore.__all__ if name != "Explorer"):
+    for name in (name for name in explore.__all__ if name.startswith(("explore_", "watch"))):
         print(f"{name:24} {redraw_seconds(getattr(explore, name)()):.2f} s")

@@ -1,4 +1,4 @@
-// Global image serialization of a picture, as in lesson 3.3: its spectrum, bands and tokens.
+// Global image serialization of an image, as in lesson 3.3: its spectrum, bands and tokens.
 
 import { blank, counted, div, fill, labelled, make, ORANGE, paint, panel, show } from "./dom.js";
 import type { Index } from "./files.js";
@@ -42,7 +42,7 @@ export class Bands {
   ) {
     const picker = new Picker(root, (picture) => this.transform(picture));
     fill(this.count, ["1", "2", "3", "4", "5", "6"], "4");
-    fill(this.order, ["low_to_high", "high_to_low"]);
+    fill(this.order, ["low to high", "high to low"]);
     this.slider.oninput = () => this.draw();
     root.replaceChildren(
       picker.element,
@@ -62,9 +62,9 @@ export class Bands {
   }
 
   private transform({ planes, name }: Picture): void {
-    const side = Math.min(planes.height, planes.width);
-    const square = px.cut(planes, (planes.height - side) >> 1, (planes.width - side) >> 1, side);
-    this.spectrum = px.dct(px.stretch(square, SIZE, SIZE), SIZE);
+    // The whole photo is squeezed into the square, and drawn in its own shape again.
+    this.root.style.setProperty("--photo", String(px.clamp(planes.width / planes.height, 0.4, 4)));
+    this.spectrum = px.dct(px.stretch(planes, SIZE, SIZE), SIZE);
     this.made.clear();
     this.plan();
     this.root.dataset.ready = name;
@@ -78,7 +78,7 @@ export class Bands {
       made.set(k, band);
       return band;
     });
-    if (this.order.value === "low_to_high") bands.reverse();
+    if (this.order.value === "low to high") bands.reverse();
     this.tokens = bands.flatMap((band) =>
       px.range(band.grid).flatMap((row) => px.range(band.grid).map((col) => ({ band, row, col }))),
     );
@@ -105,7 +105,7 @@ export class Bands {
     for (const picture of this.pictures.querySelectorAll("canvas")) {
       picture.classList.toggle("live-best", picture === band.image);
     }
-    const covers = band.grid === 1 ? "the whole picture" : `1/${band.grid ** 2} of the picture`;
+    const covers = band.grid === 1 ? "the whole image" : `1/${band.grid ** 2} of the image`;
     this.slider.ariaValueText =
       this.status.textContent = `Token ${at} covers ${covers}, with the frequencies u/H + v/W < ${band.cut}. There are ${this.tokens.length} tokens.`;
   }

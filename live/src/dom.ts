@@ -26,7 +26,7 @@ export function labelled(text: string, control: HTMLElement): HTMLLabelElement {
 }
 
 export function fill(menu: HTMLSelectElement, names: string[], chosen = names[0]): void {
-  menu.replaceChildren(...names.map((name) => new Option(name)));
+  menu.replaceChildren(...names.map((name) => new Option(name.replaceAll("_", " "), name)));
   menu.value = chosen;
 }
 

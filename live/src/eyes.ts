@@ -1,4 +1,4 @@
-// How each family of glimpse model sees a picture, codes its moves and chooses its next place.
+// How each family of glimpse model sees an image, codes its moves and chooses its next place.
 
 import type { Card } from "./files.js";
 import * as px from "./pixels.js";
@@ -6,14 +6,16 @@ import * as px from "./pixels.js";
 /** One level of sharpness: windows of `side` pixels, cut from `planes`. */
 export type Zoom = { planes: px.Planes; side: number };
 export type Place = { zoom: Zoom; top: number; left: number };
-/** A place in shares of the picture. */
+/** A place in shares of the image. */
 export type Box = { top: number; left: number; height: number; width: number };
 type Seen = { place: Place; policy?: number[] };
 
 export interface Eye {
   zooms: Zoom[]; // from coarse to sharp. If there are several, the first is the glance
   places?: Place[]; // those that a learned policy scores
-  at(row: number, col: number, zoom: Zoom): Place; // around a centre, in shares of the picture
+  at(row: number, col: number, zoom: Zoom): Place; // around a centre, in shares of the image
+  fixed?: boolean; // it cannot be steered, and it ends
+  cut?(place: Place): px.Planes; // if that is not an average over blocks
   move(place: Place, last: Place): number[];
   next(seen: Seen[]): Place | undefined;
 }
@@ -33,7 +35,7 @@ function around(row: number, col: number, zoom: Zoom): Place {
   return { zoom, top: corner(row, zoom.planes.height), left: corner(col, zoom.planes.width) };
 }
 
-/** Anywhere inside the picture, for a `row` and `col` from 0 to 1. */
+/** Anywhere inside the image, for a `row` and `col` from 0 to 1. */
 function within(row: number, col: number, zoom: Zoom): Place {
   const corner = (share: number, length: number) => {
     const room = Math.max(length - zoom.side, 0);
@@ -60,7 +62,7 @@ function mambaEye(card: Card, picture: px.Planes, path: string): Eye {
     at: around,
     move: (place, last) => embedMove([place.top - last.top, place.left - last.left], move_dim),
     next({ length }) {
-      const draw = card.draws?.[length];
+      const draw = card.draws?.[length % card.draws.length];
       if (!cells) return draw && within(draw[1], draw[2], zoom);
       const cell = cells[length % cells.length];
       const top = start(Math.floor(cell / cols), planes.height);
@@ -108,7 +110,7 @@ function fovea(card: Card, picture: px.Planes): Eye {
       return code;
     },
     next({ length }) {
-      const draw = card.draws?.[length];
+      const draw = card.draws?.[length % card.draws.length];
       if (!draw) return undefined;
       const cell = line.findIndex((total) => total >= draw[0] * line[line.length - 1]);
       const [row, col] = [Math.floor(cell / side) + draw[1], (cell % side) + draw[2]];
@@ -151,7 +153,51 @@ function saccade(card: Card, picture: px.Planes): Eye {
   };
 }
 
+/** Squares of any size, in units of the longer side, as in lesson 5.6. */
+function looks(card: Card, planes: px.Planes): Eye {
+  const { height, width } = planes;
+  const longer = Math.max(height, width);
+  const square = (row: number, col: number, side: number): Place => ({
+    zoom: { planes, side },
+    top: height / 2 + row * longer - side / 2,
+    left: width / 2 + col * longer - side / 2,
+  });
+  const sides = [longer, ...[0.6, 0.3].map((share) => share * Math.min(height, width))];
+  return {
+    zooms: sides.map((side) => ({ planes, side })),
+    at: (row, col, { side }) =>
+      square(((row - 0.5) * height) / longer, ((col - 0.5) * width) / longer, side),
+    cut: ({ top, left, zoom }) =>
+      px.square(planes, top, left, zoom.side, card.preprocessing.patch_size),
+    move: ({ top, left, zoom: { side } }) =>
+      [top + (side - height) / 2, left + (side - width) / 2, side, height, width].map(
+        (length) => length / longer,
+      ),
+    next(seen) {
+      const [row, col, side] = seen.at(-1)?.policy ?? [0, 0, 1];
+      return square(row, col, side * longer);
+    },
+  };
+}
+
+/** The central square, once for each band. The model makes the bands from it. */
+function bands(card: Card, planes: px.Planes): Eye {
+  const { crop = 1, size, steps } = card.preprocessing;
+  const side = Math.round(crop * Math.min(planes.height, planes.width));
+  const place = around(0.5, 0.5, { planes, side });
+  return {
+    zooms: [place.zoom],
+    fixed: true,
+    at: () => place,
+    cut: ({ top, left }) => px.square(planes, top, left, side, size),
+    move: () => [],
+    next: ({ length }) => (length < steps ? place : undefined),
+  };
+}
+
 export function eyeFor(card: Card, picture: px.Planes, path: string): Eye {
+  if (card.preprocessing.bands) return bands(card, picture);
+  if (card.preprocessing.policy) return looks(card, picture);
   if (card.preprocessing.places) return saccade(card, picture);
   return card.paths ? mambaEye(card, picture, path) : fovea(card, picture);
 }

@@ -24,12 +24,19 @@ export type Card = {
     temperatures?: number[];
     windows?: number[];
     places?: number[][];
+    policy?: string[]; // if the policy gives a square, and not a score for each place
+    bands?: number[]; // the side of each, if it reads bands and not looks
+    crop?: number;
   };
   draws?: number[][]; // three uniform numbers for each glimpse
   paths?: Record<string, Record<string, number[]>>; // by grid and name: the cells in order
 };
 
-export type Index = { models: string[]; photos: Sample[]; runtime_bytes: number };
+export type Index = {
+  models: Record<string, string>; // each one's name in the menu
+  photos: Sample[];
+  runtime_bytes: number;
+};
 
 export const address = (file: string) => new URL(file, import.meta.url).href;
 

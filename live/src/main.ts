@@ -1,7 +1,7 @@
 // Brings each <div class="live"> to life as it nears the screen. Until then it shows its own content.
 
 import { Bands } from "./bands.js";
-import { make } from "./dom.js";
+import { button, make } from "./dom.js";
 import { type Index, json } from "./files.js";
 import { Viewer } from "./viewer.js";
 
@@ -11,7 +11,13 @@ async function start(root: HTMLElement): Promise<void> {
     root.classList.add("live-on");
   } catch (error) {
     const textContent = (error as Error).message;
-    root.append(make("div", { className: "live-problem", role: "alert", textContent }));
+    const problem = make("div", { className: "live-problem", role: "alert", textContent });
+    const retry = () => {
+      problem.remove();
+      start(root);
+    };
+    problem.append(" ", button("Try again", retry));
+    root.append(problem);
   }
 }
 

@@ -1,10 +1,10 @@
-// Choosing a picture: a sample, a file, the camera, or a file dropped on the figure.
+// Choosing an image: a sample, a file, the camera, or a file dropped on the figure.
 
 import { blank, button, div, make, Turns } from "./dom.js";
 import { address, download, type Sample } from "./files.js";
 import type { Planes } from "./pixels.js";
 
-/** A visitor's own picture has no `sample`. */
+/** A visitor's own image has no `sample`. */
 export type Picture = { canvas: HTMLCanvasElement; planes: Planes; name: string; sample?: Sample };
 
 const LONGEST = 768; // the browser shrinks a larger photo to this, and we do the rest
@@ -12,7 +12,7 @@ const LONGEST = 768; // the browser shrinks a larger photo to this, and we do th
 /** Upright, in sRGB, and on white where it is transparent. */
 async function decode(file: Blob, name: string, sample?: Sample): Promise<Picture> {
   const bitmap = await createImageBitmap(file).catch(() => {
-    throw new Error(`${name} is not a picture that this browser can read. Try a JPEG or a PNG.`);
+    throw new Error(`${name} is not an image that this browser can read. Try a JPEG or a PNG.`);
   });
   const scale = Math.min(1, LONGEST / Math.max(bitmap.height, bitmap.width));
   const [height, width] = [bitmap.height, bitmap.width].map((x) => Math.round(x * scale) || 1);
@@ -53,7 +53,7 @@ export class Picker {
       dropZone.classList.remove("live-dragging");
       const file = event.dataTransfer?.files[0];
       if (file) this.open(file);
-      else this.complain(new Error("That is not a file. Save the picture, and then drop it here."));
+      else this.complain(new Error("That is not a file. Save the image, and then drop it here."));
     };
   }
 
@@ -64,7 +64,7 @@ export class Picker {
       if (input.files?.[0]) this.open(input.files[0]);
       input.value = ""; // so that the same file can be chosen again
     };
-    const opener = button(camera ? "" : "Your picture", () => input.click());
+    const opener = button(camera ? "" : "Your image", () => input.click());
     if (camera) opener.ariaLabel = "Take a photo";
     return div(camera ? "camera" : "chooser", opener, input);
   }
@@ -77,8 +77,9 @@ export class Picker {
     this.samples.replaceChildren(...samples.slice(0, 5).map(thumbnail));
   }
 
-  complain(error: unknown): void {
+  complain(error: unknown, retry?: () => void): void {
     this.problem.textContent = error instanceof Error ? error.message : String(error);
+    if (retry) this.problem.append(" ", button("Try again", retry));
   }
 
   async open(source: File | Sample): Promise<void> {
@@ -92,7 +93,7 @@ export class Picker {
       this.describe(sample);
       this.onPicture(picture);
     } catch (error) {
-      if (current()) this.complain(error);
+      if (current()) this.complain(error, sample && (() => this.open(sample)));
     }
   }
 
@@ -100,7 +101,7 @@ export class Picker {
     for (const choice of this.samples.children) {
       choice.ariaPressed = String(choice.querySelector("img")?.alt === sample?.name);
     }
-    this.credit.replaceChildren("Your pictures never leave this browser.");
+    this.credit.replaceChildren("Your images never leave this browser.");
     if (!sample?.credit) return;
     const { author, url, licence, licence_url } = sample.credit;
     const links = [make("a", { href: url }, author), make("a", { href: licence_url }, licence)];

@@ -1,4 +1,4 @@
-// Pictures as numbers, and the package's operations on them: resizing, the DCT and patches.
+// Images as numbers, and the package's operations on them: resizing, the DCT and patches.
 
 /** Red, green and blue from 0 to 1, laid out as a tensor (3, height, width) is. */
 export type Planes = { data: Float32Array; height: number; width: number };
@@ -84,7 +84,7 @@ export function dct(planes: Planes, count: number): Planes {
   return pass(pass(planes, basis(planes.width)), basis(planes.height));
 }
 
-/** The square picture that has this square spectrum. */
+/** The square image that has this square spectrum. */
 export function idct(spectrum: Planes): Planes {
   const n = spectrum.width;
   const basis = dense(n, n, (i, u) => wave(u, i, n));
@@ -106,3 +106,48 @@ export function cut(from: Planes, top: number, left: number, side: number, patch
   }
   return { data, height: patch, width: patch };
 }
+
+/** A square of any `side`, resized to `size`, as the package's `Regions.square`. Beyond is grey. */
+export function square(
+  from: Planes,
+  top: number,
+  left: number,
+  side: number,
+  size: number,
+): Planes {
+  const span = (at: number, limit: number) => {
+    const start = clamp(Math.round(at), 0, limit - 1);
+    const end = clamp(Math.round(at + side), start + 1, limit);
+    const [first, last] = [start, end].map((x) =>
+      clamp(Math.round(((x - at) * size) / side), 0, size),
+    );
+    return { start, length: end - start, first, count: last - first };
+  };
+  const [rows, cols] = [span(top, from.height), span(left, from.width)];
+  const data = new Float32Array(3 * size * size).fill(0.5);
+  const part = new Float32Array(3 * rows.length * cols.length);
+  for (let line = 0; line < 3 * rows.length; line++) {
+    const row = Math.floor(line / rows.length) * from.height + rows.start + (line % rows.length);
+    const start = row * from.width + cols.start;
+    part.set(from.data.subarray(start, start + cols.length), line * cols.length);
+  }
+  const small = stretch(
+    { data: part, height: rows.length, width: cols.length },
+    rows.count,
+    cols.count,
+  );
+  for (let line = 0; line < 3 * rows.count; line++) {
+    const row = Math.floor(line / rows.count) * size + rows.first + (line % rows.count);
+    data.set(
+      small.data.subarray(line * cols.count, (line + 1) * cols.count),
+      row * size + cols.first,
+    );
+  }
+  return { data, height: size, width: size };
+}
+
+/** The positions of the `count` largest values, largest first. */
+export const largest = (values: number[], count: number) =>
+  range(values.length)
+    .sort((a, b) => values[b] - values[a])
+    .slice(0, count);

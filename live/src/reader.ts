@@ -1,10 +1,10 @@
-// A model reading one picture. A trail of looks is never changed, so any look can be branched from.
+// A model reading one image. A trail of looks is never changed, so any look can be branched from.
 
 import { pause } from "./dom.js";
 import { type Eye, eyeFor, type Place } from "./eyes.js";
 import type { Card } from "./files.js";
 import type { Picture } from "./picker.js";
-import { cut, type Planes, softmax } from "./pixels.js";
+import { cut, type Planes, resize, softmax } from "./pixels.js";
 import type { Output, Step } from "./runtime.js";
 
 export type Look = Output & { place: Place; patch: Planes; probs: number[]; steered: boolean };
@@ -25,11 +25,13 @@ export class Reader {
   async look(trail: Look[], chosen?: Place): Promise<Look[]> {
     const place = chosen ?? this.eye.next(trail);
     if (!place) return trail;
-    const { patch_size, temperatures = [1] } = this.card.preprocessing;
+    const { patch_size, temperatures = [1], bands } = this.card.preprocessing;
     const last = trail.at(-1);
-    const patch = cut(place.zoom.planes, place.top, place.left, place.zoom.side, patch_size);
+    const { zoom, top, left } = place;
+    const given = this.eye.cut?.(place) ?? cut(zoom.planes, top, left, zoom.side, patch_size);
+    const patch = bands ? resize(given, bands[trail.length]) : given;
     const out = await this.step(
-      patch.data,
+      given.data,
       this.eye.move(place, last?.place ?? place),
       last?.state,
     );
@@ -43,7 +45,7 @@ export class Reader {
     let trail: Look[] = [];
     for (let i = 0; i < count && !(i && done(trail[i - 1])); i++) {
       trail = await this.look(trail);
-      if (i % 64 === 63) await pause(0); // let the page breathe
+      if (i % 64 === 63 || count < 8) await pause(0); // let the page breathe
     }
     return trail;
   }

@@ -1,4 +1,4 @@
-// The picture with the looks on it. A tap, or the arrow keys and Enter, choose a place.
+// The image with the looks on it. A tap, or the arrow keys and Enter, choose a place.
 
 import { blank, div, make, ORANGE, percent, SKY, show } from "./dom.js";
 import { type Box, boxOf, centreOf, type Place } from "./eyes.js";
@@ -9,6 +9,7 @@ import type { Look } from "./reader.js";
 export type Scene = {
   looks: Look[];
   blind?: boolean; // show only the pixels that the model was given
+  still?: boolean; // the looks are all at one place, so there is no path to draw
   wish?: Place; // where the policy would go, or would have gone
   wishText?: string;
   rival?: Look[];
@@ -24,7 +25,7 @@ const ARROWS: Record<string, number[]> = {
   ArrowRight: [0, 1],
 };
 
-const isGlance = ({ place }: Look) => boxOf(place).height === 1 && boxOf(place).width === 1;
+const isGlance = ({ place }: Look) => Math.min(boxOf(place).height, boxOf(place).width) > 0.999;
 
 function put(element: HTMLElement, box?: Box): void {
   element.hidden = !box;
@@ -46,7 +47,8 @@ export class Stage {
     Object.assign(this.sheet, { tabIndex: 0, role: "application" });
     this.frame.hidden = this.wish.hidden = true;
     this.point(0.5, 0.5);
-    this.sheet.onclick = ({ clientX, clientY }) => {
+    this.sheet.onclick = ({ clientX, clientY, detail }) => {
+      if (detail > 1) return; // a double click is one look
       const { top, left, height, width } = this.sheet.getBoundingClientRect();
       this.point((clientY - top) / height, (clientX - left) / width);
       onTap(this.aim[0], this.aim[1]);
@@ -64,10 +66,16 @@ export class Stage {
     const [top, left] = [row, col].map((share) => clamp(share, 0, 1));
     this.aim = [top, left];
     put(this.cursor, { top, left, height: 0, width: 0 });
-    this.sheet.ariaLabel = `The picture. The arrow keys move, and Enter looks. Now ${percent(top)} down and ${percent(left)} across.`;
+    this.sheet.ariaLabel = `The image. The arrow keys move, and Enter looks. Now ${percent(top)} down and ${percent(left)} across.`;
   }
 
-  draw({ canvas: photo }: Picture, { looks, blind, wish, wishText = "", rival = [] }: Scene): void {
+  clear(): void {
+    blank(this.canvas, 1, 1);
+    this.frame.hidden = true;
+  }
+
+  draw({ canvas: photo }: Picture, scene: Scene): void {
+    const { looks, blind, still, wish, wishText = "", rival = [] } = scene;
     const scale = SIDE / Math.max(photo.height, photo.width);
     const [high, wide] = [photo.height, photo.width].map((side) => Math.ceil(side * scale));
     const pen = blank(this.canvas, high, wide);
@@ -96,7 +104,7 @@ export class Stage {
       }
     }
     this.trace(pen, rival, SKY);
-    this.trace(pen, looks, ORANGE);
+    if (!still) this.trace(pen, looks, ORANGE);
     const last = looks.at(-1);
     put(this.frame, last && boxOf(last.place));
     put(this.wish, wish && boxOf(wish));
@@ -111,24 +119,25 @@ export class Stage {
       .map(({ number, centre }) => ({ number, x: centre[1] * width, y: centre[0] * height }))
       .slice(-NUMBERED);
     // A number would hide most of a small look.
-    const few = looks.length <= NUMBERED && looks.every(({ place }) => boxOf(place).height > 0.2);
+    const few = looks.length <= NUMBERED && looks.every(({ place }) => boxOf(place).height > 0.12);
+    const unit = width / (this.sheet.clientWidth || width); // of the canvas, in a pixel of the page
     const outline = (strokeStyle: string, lineWidth: number) => {
       Object.assign(pen, { strokeStyle, lineWidth, lineJoin: "round" });
       pen.stroke();
     };
-    Object.assign(pen, { font: "bold 20px system-ui", textAlign: "center" });
+    Object.assign(pen, { font: `bold ${13 * unit}px system-ui`, textAlign: "center" });
     pen.beginPath();
     for (const { x, y } of stops) pen.lineTo(x, y);
     outline(INK, few ? 7 : 3);
     outline(colour, few ? 3 : 2);
     for (const { x, y, number } of stops) {
       pen.beginPath();
-      pen.arc(x, y, few ? 15 : 4, 0, 2 * Math.PI);
+      pen.arc(x, y, (few ? 9 : 2.5) * unit, 0, 2 * Math.PI);
       pen.fillStyle = INK;
       pen.fill();
       outline(colour, 3);
       pen.fillStyle = "white";
-      if (few) pen.fillText(String(number), x, y + 7);
+      if (few) pen.fillText(String(number), x, y + 4.5 * unit);
     }
   }
 }

@@ -1,9 +1,9 @@
 // The live model: its controls, and what each of them does.
 
 import * as dom from "./dom.js";
-import { type Card, type Index, json } from "./files.js";
+import { type Card, type Index, json, type Sample } from "./files.js";
 import { Game } from "./game.js";
-import { Bars, drawCurves, Insides } from "./panels.js";
+import { Bars, drawCurves, Insides, MANY } from "./panels.js";
 import { Picker, type Picture } from "./picker.js";
 import { argmax } from "./pixels.js";
 import { type Look, Reader } from "./reader.js";
@@ -13,12 +13,16 @@ import { type Scene, Stage } from "./stage.js";
 const { button, counted, div, labelled, make, percent } = dom;
 
 const classes = ({ class_names: names }: Card) =>
-  `This model knows only these ${names.length} classes: ${names.join(", ")}.`;
+  names.length > MANY
+    ? `This model knows ImageNet's ${names.length.toLocaleString("en")} classes, and no people.`
+    : `This model knows only these ${names.length} classes: ${names.join(", ")}.`;
+
+const unit = (card: Card) => (card.preprocessing.bands ? "band" : "look");
 
 function answer(card: Card, trail: Look[]): string {
   const { probs } = trail[trail.length - 1];
   const best = `${card.class_names[argmax(probs)]}, ${percent(Math.max(...probs))}`;
-  return `The answer after ${counted(trail.length, "look")}: ${best}.`;
+  return `The answer after ${counted(trail.length, unit(card))}: ${best}.`;
 }
 
 export class Viewer {
@@ -28,9 +32,11 @@ export class Viewer {
   private readonly blind = make("input", { type: "checkbox", onchange: () => this.draw() });
   private readonly slider = make("input", { type: "range", min: "1", max: "1", value: "1" });
   private readonly onward = button("Next look", () => this.extend());
+  private readonly afresh = button("Start again", () => this.restart());
   private readonly again = button("Replay", () => this.leaveGame());
   private readonly play = button("Play against the policy", () => this.deal());
   private readonly heading = div("heading");
+  private readonly limit = div("limit");
   private readonly hint = div("hint");
   private readonly status = make("div", { className: "live-status", role: "status" });
   private readonly progress = make("progress", { ariaLabel: "Loading the model" });
@@ -47,7 +53,7 @@ export class Viewer {
   private picture?: Picture;
   private reader?: Reader; // absent while there is no trail to show
   private game?: Game;
-  private dealt = 0;
+  private deck: Sample[] = [];
   private trail: Look[] = [];
 
   constructor(
@@ -64,20 +70,28 @@ export class Viewer {
     };
     const options = [labelled("path", this.paths), labelled("zoom", this.zooms)];
     const seen = labelled("only what it has seen", this.blind);
-    const timeline = labelled("glimpse", this.slider);
+    const timeline = labelled("step", this.slider);
     timeline.append(this.curves);
     this.play.hidden = true;
     this.stage.element.append(this.progress);
     root.replaceChildren(
       this.picker.element,
       div("left", this.stage.element, this.hint, div("play", this.play)),
-      div("right", this.heading, this.bars.element, this.insides.element),
-      div("time", timeline, div("row", this.again, this.onward)),
+      div(
+        "right",
+        div("answer", this.heading, this.limit),
+        this.bars.element,
+        this.insides.element,
+      ),
+      div("time", timeline, div("row", this.again, this.afresh, this.onward)),
       div("options", labelled("model", this.models), ...options, seen),
       div("notes", this.status, this.picker.credit),
     );
-    dom.fill(this.models, index.models, root.dataset.model);
-    this.load(root.dataset.model ?? index.models[0], "game" in root.dataset);
+    this.models.append(
+      ...Object.entries(index.models).map(([name, text]) => new Option(text, name)),
+    );
+    this.models.value = root.dataset.model ?? this.models.value;
+    this.load(this.models.value, "game" in root.dataset);
   }
 
   private async load(name: string, asGame = false): Promise<void> {
@@ -86,11 +100,10 @@ export class Viewer {
       const card = await json<Card>(`${name}.json`);
       if (!current()) return;
       this.adopt(card, asGame);
-      const total = this.index.runtime_bytes + card.bytes;
-      const step = await loadStep(card, (bytes) => {
+      const step = await loadStep(card, this.index, (share) => {
         if (!current()) return;
-        this.progress.value = bytes / total;
-        this.heading.textContent = `Loading the model: ${percent(bytes / total)}`;
+        this.progress.value = share;
+        this.heading.textContent = `Loading the model: ${percent(share)}`;
       });
       if (!current()) return;
       this.step = step;
@@ -113,20 +126,24 @@ export class Viewer {
     this.progress.hidden = false;
     this.heading.textContent = "Loading the model";
     this.status.textContent = classes(card);
+    const few = card.class_names.length <= MANY;
+    this.limit.textContent = few ? `It knows only these ${card.class_names.length} classes.` : "";
+    this.deck = [];
     this.bars.list(card.class_names);
     this.picker.complain("");
     this.picker.offer(card.samples);
     dom.fill(this.paths, Object.keys(Object.values(card.paths ?? {})[0] ?? {}));
     if (card.paths) this.paths.add(new Option("random", "random", true, true), 0);
-    this.play.hidden = card.samples[0].label === undefined;
+    this.play.hidden = card.samples[0]?.label === undefined;
     if (asGame) this.deal();
-    else if (!own) this.picker.open(card.samples[0]);
+    else if (!own && card.samples.length) this.picker.open(card.samples[0]);
+    else if (!own) this.stage.clear();
   }
 
   private deal(): void {
-    const canvases = this.card?.samples ?? [];
-    this.game ??= new Game();
-    this.picker.open(canvases[canvases.length - 1 - (this.dealt++ % canvases.length)]);
+    if (!this.deck.length) this.deck = [...(this.card?.samples ?? [])];
+    this.game = new Game();
+    this.picker.open(this.deck.splice(Math.floor(Math.random() * this.deck.length), 1)[0]);
   }
 
   private leaveGame(): void {
@@ -134,7 +151,7 @@ export class Viewer {
     this.read();
   }
 
-  /** Read the picture afresh. The answer is given at once, and the looks are then played back. */
+  /** Read the image afresh. The answer is given at once, and the looks are then played back. */
   private async read(): Promise<void> {
     const { card, step, picture } = this;
     const current = this.turns.take();
@@ -143,13 +160,16 @@ export class Viewer {
     if (picture && picture.sample?.label === undefined) this.game = undefined;
     this.root.classList.toggle("live-game", Boolean(this.game));
     if (picture) this.stage.draw(picture, { looks: [], blind: Boolean(this.game) });
+    if (card && step && !picture && !card.samples.length) {
+      this.progress.hidden = true;
+      this.heading.textContent = "Give it a photo of one of these";
+      this.hint.textContent = "We may not share the photos that this model was trained on.";
+    }
     if (!card || !step || !picture) return;
     const reader = new Reader(card, step, picture, this.paths.value);
-    const fair = await this.game?.start(reader, picture.sample?.label ?? 0);
+    await this.game?.start(reader, picture.sample?.label ?? 0);
     const trail = await reader.read(this.game ? 1 : card.preprocessing.steps);
     if (!current()) return;
-    // Pass over a poor canvas, but never over the last, or the dealing might not end.
-    if (fair === false && this.dealt % card.samples.length) return this.deal();
     this.reader = reader;
     this.offerZooms(reader);
     this.follow(trail);
@@ -158,10 +178,10 @@ export class Viewer {
     this.root.dataset.ready = picture.name;
     if (dom.prefersStill()) return;
     // The first looks go slowly, and a long trail then gathers speed.
-    const haste = picture.sample ? 1 : 5; // with a picture of your own, you want the answer
+    const haste = picture.sample ? 1 : 3; // with an image of your own, you want the answer
     for (let shown = 1; shown <= trail.length && current(); shown += Math.ceil(shown / 10)) {
       this.draw(shown);
-      await dom.pause(Math.max(60, trail.length > 12 ? 450 / shown : 600) / haste);
+      await dom.pause(Math.max(60, trail.length > 12 ? 450 / shown : 900) / haste);
     }
     if (current()) this.draw(trail.length);
   }
@@ -172,17 +192,20 @@ export class Viewer {
     if (this.zooms.length !== count) dom.fill(this.zooms, names);
   }
 
+  /** Keep only the first look, so that the visitor can choose the rest. */
+  private restart(): void {
+    if (!this.reader) return;
+    this.turns.take();
+    this.follow(this.trail.slice(0, 1));
+    this.status.textContent = answer(this.reader.card, this.trail);
+  }
+
   /** Take one look after the one shown: at a tapped `centre`, or where the model would go. */
   private async extend(centre?: number[]): Promise<void> {
     const { reader, game } = this;
-    if (!reader || game?.isOver(this.trail)) return;
+    if (!reader || reader.eye.fixed || game?.isOver(this.trail)) return;
     const { zooms, at } = reader.eye;
-    let before = game ? this.trail : this.trail.slice(0, this.slider.valueAsNumber);
-    // The model has made up its mind by the end of its own reading, so it then starts again.
-    const finished = before.length >= reader.card.preprocessing.steps;
-    if (finished && !before.some((look) => look.steered)) {
-      before = before.slice(0, centre && zooms.length > 1 ? 1 : 0);
-    }
+    const before = game ? this.trail : this.trail.slice(0, this.slider.valueAsNumber);
     const current = this.turns.take();
     const zoom = zooms[zooms.length - 1 - this.zooms.selectedIndex];
     const trail = await reader.look(before, centre && at(centre[0], centre[1], zoom));
@@ -193,7 +216,10 @@ export class Viewer {
   }
 
   private follow(trail: Look[], result?: string): void {
-    const advice = this.game?.rules ?? "Tap the picture to choose where it looks.";
+    const usual = this.reader?.eye.fixed
+      ? "It reads the low frequencies first, and then all."
+      : "Tap the image to choose where it looks.";
+    const advice = this.game?.rules ?? usual;
     this.hint.textContent = result ?? advice;
     this.trail = trail;
     this.slider.max = String(trail.length);
@@ -209,6 +235,7 @@ export class Viewer {
     const look = looks[shown - 1];
     const playing = game && !game.isOver(this.trail);
     const scene: Scene = { looks, blind: playing || this.blind.checked };
+    if (eye.fixed) Object.assign(scene, { blind: true, still: true });
     if (game && !playing) scene.rival = game.rival;
     if (eye.places && look.steered && !game) {
       scene.wish = eye.next(looks.slice(0, -1));
@@ -218,10 +245,10 @@ export class Viewer {
     this.bars.draw(look.probs);
     this.insides.draw(card, look, playing ? undefined : eye.places);
     const guess = card.class_names[argmax(look.probs)];
-    this.heading.replaceChildren(`After ${counted(shown, "look")}: `, make("b", {}, guess));
+    this.heading.replaceChildren(`After ${counted(shown, unit(card))}: `, make("b", {}, guess));
     this.slider.valueAsNumber = shown;
     this.slider.ariaValueText = this.heading.textContent;
-    this.onward.hidden = Boolean(game);
+    this.onward.hidden = this.afresh.hidden = Boolean(game ?? eye.fixed);
     this.again.textContent = game ? "Watch the policy" : "Replay";
     this.play.textContent = game ? "Next canvas" : "Play against the policy";
   }

@@ -19,7 +19,11 @@ def check_keys(given: Iterable[str], known: Iterable[str], what: str) -> None:
     for key in given:
         if key not in known:
             close = [k for k in known if k.endswith(f".{key}")] or get_close_matches(key, known, 1)
-            advice = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+            advice = (
+                f"did you mean {close[0]!r}?"
+                if close
+                else f"choose from {', '.join(known) or 'none'}"
+            )
             raise ValueError(f"unknown {what} {key!r}: {advice}")
 
 # %% ../../nbs/toolbox/util/checks.ipynb #32abf268

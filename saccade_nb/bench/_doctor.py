@@ -19,16 +19,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._util.machine import machine
 from .._util.seeding import seeded
 from ._samples import Trainer
-from .timing import race
+from .timing import machine, race
 from ..frequency.routes import CrossScan
 from ..ssm import Mamba, Mamba2, use_backend
 from ..ssm.backends import Operation
-from ..ssm.backends._choice import BACKENDS
-from ..training._hardware import precision_on
-from ..training.learner import autocast
+from ..ssm.backends._dispatch import BACKENDS
+from ..training._hardware import autocast, precision_on
 from ..training.recipes import Recipe
 from ..zoo.registry import architectures
 

@@ -10,8 +10,8 @@ import gc
 import os
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from torch.profiler import ProfilerActivity, profile
 
 from ._samples import Trainer, paper_recipes, work_of
 from .counting import pictures_at_once, stored_counts
+from .report import Comparison, Scale, compare_attention, compare_gpu
 from ..inputs.datasets import load_dataset
 from ..training.recipes import Recipe
 from ..training.runs import train
@@ -118,8 +119,15 @@ def _real_run(recipe: Recipe, updates: int) -> Row:
     }
 
 # %% ../../nbs/toolbox/bench/gpu_check.ipynb #6eab0481
-def check_gpu(seconds: float, say: Callable[[str], None] = print) -> dict[str, dict[str, Row]]:
-    """The figures, as plain data. No measurement starts after so many `seconds`."""
+def _races(group: Callable[..., Iterator[Comparison]]) -> Row:
+    rows = group(Scale(1, 2)) if torch.cuda.is_available() else group(Scale(64, 0), "cpu")
+    return {
+        "rows": {f"{r.work}, against {r.against}": asdict(r) | {"ratio": r.ratio} for r in rows}
+    }
+
+
+def check_gpu(seconds: float, say: Callable[[str], None] = print) -> Iterator[tuple[str, str, Row]]:
+    """Each row as it is measured, with its table and name. None starts after so many `seconds`."""
     deadline = time.monotonic() + seconds
 
     def attempt(name: str, measure: Callable[..., Row], *arguments: Any) -> Row:
@@ -137,16 +145,18 @@ def check_gpu(seconds: float, say: Callable[[str], None] = print) -> dict[str, d
     if not torch.cuda.is_available():
         raced, updates = ["mambaeye_micro", "globalmamba_plain_micro"], 4
         recipes = {name: Recipe.load(name).replace(batch_size=2, device="cpu") for name in raced}
-    run = {raced[0]: attempt("a real run", _real_run, recipes[raced[0]], updates)}
-    ratios = {
-        name: attempt(f"{name} against torch", _against_torch, recipes[name]) for name in raced
-    }
-    counts, rows, done = stored_counts(), {}, dict[str, Row]()
+    yield "run", raced[0], attempt("a real run", _real_run, recipes[raced[0]], updates)
+    for group in [compare_gpu, compare_attention]:
+        found = attempt(name := group.__name__.replace("_", " "), _races, group)
+        for name, row in found.get("rows", {name: found}).items():  # noqa: B020
+            yield "races", name, row
+    for name in raced:
+        yield "against_torch", name, attempt(f"{name} against torch", _against_torch, recipes[name])
+    counts, done = stored_counts(), dict[str, Row]()
     for name in sorted(recipes, key=lambda name: ("tiny" not in name, name)):
         if (work := work_of(recipes[name])) not in done:
             done[work] = attempt(name, _measure, recipes[name])
-        rows[name] = done[work] | {"estimate": counts.get(name, {}).get("total")}
-    return {"run": run, "against_torch": ratios, "recipes": dict(sorted(rows.items()))}
+        yield "recipes", name, done[work] | {"estimate": counts.get(name, {}).get("total")}
 
 # %% ../../nbs/toolbox/bench/gpu_check.ipynb #e6b35a63
 def _gb(size: int | None) -> str:
@@ -155,21 +165,26 @@ def _gb(size: int | None) -> str:
 
 _TABLES: dict[str, dict[str, Callable[[Row], str]]] = {
     "run": {
-        "A real run: updates": lambda r: f"{r['updates']} of {r['pictures']} pictures",
+        "A real run: updates": lambda r: f"{r['updates']} of {r['pictures']} images",
         "Workers": lambda r: str(r["workers"]),
         "Loss": lambda r: "{:.2f} to {:.2f}".format(*r["losses"]),
-        "Pictures a second": lambda r: f"{r['per_second']:,.0f}",
+        "Images a second": lambda r: f"{r['per_second']:,.0f}",
         "Card busy (aim: 80%)": lambda r: "" if r["busy"] is None else f"{r['busy']:.0%}",
     },
+    "races": {
+        "Ours": lambda r: f"{r['ours']:,.1f} ms",
+        "Theirs": lambda r: f"{r['theirs']:,.1f} ms",
+        "Ratio (aim: 1x against mamba-ssm)": lambda r: f"{r['ratio']:.2f}x",
+    },
     "against_torch": {
-        "An update: pictures": lambda r: str(r["pictures"]),
+        "An update: images": lambda r: str(r["pictures"]),
         "`auto`": lambda r: f"{r['ms']:,.0f} ms",
         "`torch`": lambda r: f"{r['torch_ms']:,.0f} ms",
         "Ratio (aim: 10x)": lambda r: f"{r['ratio']:.1f}x",
     },
     "recipes": {
-        "Pictures at once": lambda r: str(r["pictures"]),
-        "Pictures a second": lambda r: f"{r['per_second']:,.0f}",
+        "Images at once": lambda r: str(r["pictures"]),
+        "Images a second": lambda r: f"{r['per_second']:,.0f}",
         "Peak memory": lambda r: _gb(r["peak_bytes"]),
         "Estimate": lambda r: _gb(r["estimate"]),
     },
@@ -179,8 +194,8 @@ _TABLES: dict[str, dict[str, Callable[[Row], str]]] = {
 def as_markdown(figures: dict[str, Any]) -> str:
     lines = []
     for part, columns in _TABLES.items():
-        lines += [f"| Recipe | {' | '.join(columns)} |", "|---|" + "--:|" * len(columns)]
-        for name, row in figures[part].items():
+        lines += [f"| Work | {' | '.join(columns)} |", "|---|" + "--:|" * len(columns)]
+        for name, row in figures.get(part, {}).items():
             problem = row.get("fault") or row.get("skipped")
             cells = [problem.replace("|", "/")] if problem else [f(row) for f in columns.values()]
             lines.append(f"| `{name}` | {' | '.join(cells)} |")

@@ -13,17 +13,15 @@ from accelerate.utils import send_to_device
 from torch import Tensor
 
 from .._util.seeding import seeded
-from ..dense.detection import DetectionTask
-from ..dense.segmentation import SegmentationTask
+from ..dense.tasks import DetectionTask, SegmentationTask
 from ..inputs.datasets import LabelledImages
 from ..inputs.images import DATA
 from ..ssm import use_backend
-from ..tasks.batch import Batch
 from ..tasks.model import Model
-from ..training._hardware import running_on
+from ..tasks.task import Batch
+from ..training._hardware import make_accelerator, running_on
 from ..training.batches import Examples, Order
 from ..training.learner import Learner
-from ..training.loop import make_accelerator
 from ..training.recipes import Recipe
 from ..zoo.registry import create_model
 
@@ -31,7 +29,7 @@ from ..zoo.registry import create_model
 def paper_recipes() -> dict[str, Recipe]:
     names = sorted(file.stem for file in (DATA / "recipes").glob("*.toml"))
     recipes = {name: Recipe.load(name) for name in names if "_micro" not in name}
-    return {name: recipe for name, recipe in recipes.items() if name.startswith(recipe.model)}
+    return {name: r for name, r in recipes.items() if name.startswith(r.model) and not r.probe}
 
 
 def work_of(recipe: Recipe) -> str:

@@ -10,20 +10,16 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 
+from ._notebooks import IN_CHECKOUT, LESSONS
+
 # %% ../../nbs/toolbox/course/lab.ipynb #7db429db
-_PACKAGE = Path(str(files("saccade_nb")))
-_IN_CHECKOUT = not (_PACKAGE / "lessons").is_dir()
-_LESSONS = _PACKAGE.parent / "nbs" if _IN_CHECKOUT else _PACKAGE / "lessons"
-
-
 def copy_lessons(folder: Path) -> int:
     """Copy the files that `folder` lacks into it, and return how many those were."""
     copied = 0
-    for lesson in [*_LESSONS.rglob("*.ipynb"), *_LESSONS.rglob("*.gif")]:
-        target = folder / lesson.relative_to(_LESSONS)
+    for lesson in [*LESSONS.rglob("*.ipynb"), *LESSONS.rglob("*.gif")]:
+        target = folder / lesson.relative_to(LESSONS)
         if lesson.parent.name != ".ipynb_checkpoints" and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(lesson, target)
@@ -35,11 +31,14 @@ def open_lab(folder: Path | None, jupyter_options: Sequence[str] = ()) -> None:
     """Run JupyterLab on the tour, until it is stopped."""
     from jupyterlab.labapp import LabApp
 
-    if folder is None and _IN_CHECKOUT:
-        folder = _LESSONS
+    if folder is None and IN_CHECKOUT:
+        folder = LESSONS
     else:
         folder = (folder or Path("saccade_nb_lessons")).expanduser().resolve()
         print(f"copied {copy_lessons(folder)} new files to {folder}", file=sys.stderr)
+        for file in sorted(folder.glob("[0-9]_*/[0-9][0-9]_*.ipynb")):
+            if not (LESSONS / (name := file.relative_to(folder))).exists():
+                print(f"kept {name}, which is not in today's course by that name", file=sys.stderr)
     os.chdir(folder)
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     tour = "--LabApp.default_url=/lab/tree/00_tour.ipynb"

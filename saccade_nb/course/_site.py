@@ -59,13 +59,12 @@ def _slider(stored: dict, alt: str) -> str:
 
 
 class MovingFigures(Processor):
-    """Turn an explorer's stored frames into a working slider, and show an animation."""
+    """Give a figure its alt text, an explorer's frames their slider, and a GIF its motion."""
 
     def cell(self, cell: Any) -> None:
-        if not (line := re.search(r"^#\| fig-alt: (.*)", cell.source, re.M)):
+        if not (alt := cell.metadata.pop("alt", None)):
             return
-        alt = line[1].strip('"')  # Quarto reads it as YAML, in which a colon needs quotes
-        cell.source = cell.source.replace(line[1], json.dumps(alt, ensure_ascii=False), 1)
+        cell.source = f"#| fig-alt: {json.dumps(alt, ensure_ascii=False)}\n{cell.source}"
         for output in cell.get("outputs", []):
             data = output.get("data", {})
             if FRAMES in data or "image/gif" in data:

@@ -1,9 +1,8 @@
 """Detection and segmentation on the pyramid backbones."""
 
-from .detection import Detections
 from .maskrcnn import MaskRCNN
 from .metrics import DetectionReport, SegmentationReport
-from .segmentation import Segmentation
+from .tasks import Detections, Segmentation
 from .upernet import UPerNet
 
 __all__ = [

@@ -16,8 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._util.drawing import drawing
-from .._util.extras import require
+from .._util.extras import drawing, require
 from ..tasks.results import Scores
 
 # %% ../../nbs/6_dense/02_overlap.ipynb #92ea399a
@@ -62,7 +61,7 @@ Entries = list[dict[str, Any]]
 
 
 def coco_entries(objects: Mapping[str, Tensor]) -> Entries:
-    """One picture's true or detected objects, from torchvision's form to COCO's."""
+    """One image's true or detected objects, from torchvision's form to COCO's."""
     tools, entries = require("pycocotools.mask", "scoring a detector"), []
     for i, (left, top, right, bottom) in enumerate(objects["boxes"].tolist()):
         mask = np.asfortranarray(objects["masks"][i].byte().cpu().numpy())
@@ -126,17 +125,21 @@ class DetectionReport(Scores):
 
 
 def coco_report(pictures: Sequence[tuple[Entries, Entries]]) -> DetectionReport:
-    """Score pictures, each a pair of its true and its detected objects."""
+    """Score images, each a pair of its true and its detected objects."""
     if all(entry["iscrowd"] for truth, _ in pictures for entry in truth):
-        raise ValueError("the pictures to be scored have no objects, so there is nothing to find")
+        raise ValueError("the images to be scored have no objects, so there is nothing to find")
     scores, curves = dict[str, Any](), {}
     for name, kind in {"box": "bbox", "mask": "segm"}.items():
         with redirect_stdout(io.StringIO()):  # it narrates
             sides = [_as_coco(side) for side in zip(*pictures)]
             judge = require("pycocotools.cocoeval", "scoring a detector").COCOeval(*sides, kind)
-            for stage in (judge.evaluate, judge.accumulate, judge.summarize):
-                stage()
-        scores |= {f"{name}_ap{end}": float(ap) for end, ap in zip(["", "50", "75"], judge.stats)}
-        by_class = torch.from_numpy(judge.eval["precision"][0, :, :, 0, -1])
-        curves[name] = by_class[:, by_class[0] >= 0].mean(1)
+            judge.params.maxDets = [max(len(found) for _, found in pictures)]
+            judge.params.areaRng = judge.params.areaRng[:1]  # objects of every size together
+            judge.evaluate()
+            judge.accumulate()
+        table = torch.from_numpy(judge.eval["precision"][..., 0, 0])  # (IoUs, recalls, classes)
+        by_iou = table[..., table[0, 0] >= 0].mean(2)  # over the classes that have objects
+        curves[name] = by_iou[0]
+        for end, part in {"": by_iou, "50": by_iou[0], "75": by_iou[5]}.items():
+            scores[f"{name}_ap{end}"] = float(part.mean())
     return DetectionReport(images=len(pictures), curves=curves, **scores)

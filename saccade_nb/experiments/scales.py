@@ -5,141 +5,20 @@
 # %% auto #0
 __all__ = ['Scale', 'load_scale']
 
-# %% ../../nbs/toolbox/experiments/scales.ipynb #fe9dcb6d
-from dataclasses import dataclass, replace
-from typing import Any
+# %% ../../nbs/toolbox/experiments/scales.ipynb #ead458ce
+from typing import NamedTuple
 
 from .._util.checks import check_keys
+from .studies import OURS, Study, load_study, scales_of
 from ..training import Recipe
 
-# %% ../../nbs/toolbox/experiments/scales.ipynb #d5877958
-@dataclass(frozen=True)
-class Scale:
-    """An arm whose `init` is another arm's name starts from that arm's run with the same seed."""
-
-    arms: dict[str, Recipe]
-    seeds: tuple[int, ...]
-    sizes: tuple[int, int, int, int]  # a MambaEye is read at these; its own size is the second
-    steps: int
-    pictures: int  # at most this many test pictures are read,
-    path_pictures: int  # and this many along each of the ten paths
-
-# %% ../../nbs/toolbox/experiments/scales.ipynb #854894f3
-def _eyes(
-    depths: list[Recipe], longer: dict[str, Any], teaching: dict[str, Any]
-) -> dict[str, Recipe]:
-    arms = dict(zip(["shallow", "middle", "deep"], depths))
-    steps = depths[0].task["train_steps"]
-    for name, recipe in list(arms.items()):
-        arms[f"{name}_ft"] = recipe.replace(init=name, task={"train_steps": 2 * steps}, **longer)
-    return arms | {
-        "middle_control": arms["middle"].replace(init="middle", **longer),
-        "shallow_plain_loss": arms["shallow"].replace(task={"loss_kind": "plain"}),
-        "deep_distilled": arms["deep"].replace(distill=0.5, **teaching),
-    }
-
-
-def _whole_pictures(
-    plain: Recipe, pyramid: Recipe, causal: list[Recipe], cnns: list[dict[str, Any]]
-) -> dict[str, Recipe]:
-    arms = {f"plain_{k}": plain.replace(model_args={"bands": k}) for k in range(1, 7)}
-    arms["plain_duplicated"] = plain.replace(model_args={"bands": 1, "duplicate": True})
-    for order in ["high_to_low", "random"]:
-        arms[f"plain_{order}"] = plain.replace(model_args={"order": order})
-    for name, recipe in zip(["pyramid", "causal_plain", "causal_pyramid"], [pyramid, *causal]):
-        arms |= {f"{name}_{k}": recipe.replace(model_args={"bands": k}) for k in (1, 4)}
-    for name in ["pyramid_4", "causal_pyramid_4"]:
-        arms[name] = arms[name].replace(model_args={"coarse_stages": "all"})
-    for name, recipe, sizes in zip(["cnn_small", "cnn_large"], [plain, pyramid], cnns):
-        task = {"size": 224} | recipe.task
-        arms[name] = replace(recipe, model="yardstick", model_args=sizes, task=task)
-    return arms
-
-# %% ../../nbs/toolbox/experiments/scales.ipynb #877b75be
-def _follow_ups(arms: dict[str, Recipe], dim: int, longer: dict[str, Any]) -> dict[str, Recipe]:
-    """`arms`, and those that ask whether a small-scale result has a simple cause."""
-    more = {
-        f"{name}_long": arms[name].replace(**longer) for name in ["shallow", "shallow_plain_loss"]
-    }
-    more["cnn_coarse"] = arms["cnn_large"].replace(model_args={"pool": True})
-    more["cnn_layer_norm"] = more["cnn_coarse"].replace(model_args={"layer_norm": True})
-    for name, model, like in [
-        ("pyramid_unscanned", "vmamba_without_scans", arms["pyramid_1"]),
-        ("plain_stem", "vim_with_stem", arms["plain_1"]),
-    ]:
-        sizes = {key: like.model_args[key] for key in ["dim", "img_size"]}
-        more[name] = replace(like, model=model, model_args=sizes)
-    causal = {"dim": 3 * dim, "depth": 2, "bidirectional": False, "class_token": "last"}
-    more["ring_4"] = ring = arms["plain_4"].replace(
-        data="fashion_ring",
-        cache=0,
-        model_args=causal | {"img_size": 48},
-        task={"size": 48, "crop": 1.0, "min_area": 1.0},
-        **longer,
-    )
-    more["ring_1"] = ring.replace(model_args={"bands": 1})
-    more["ring_high_to_low"] = ring.replace(model_args={"order": "high_to_low"})
-    return arms | more
-
-
-def _micro(
-    common: Recipe, side: int, steps: int, dim: int, **eye_options: Any
-) -> dict[str, Recipe]:
-    """The small arms, for pictures `side` pixels wide and `steps` glimpses in training."""
-    reading = {"size": side, "steps": steps, "train_steps": steps}
-    eye = common.replace(
-        model="mambaeye_micro",
-        model_args={"dim": 4 * dim, "patch_size": 8},
-        task=reading | {"min_scale": 0.5, "max_scale": 2.0},
-    )
-    whole = common.replace(task={"size": side, "crop": 0.9, "min_area": 0.5})
-
-    def model(name: str, **sizes: int) -> Recipe:
-        return whole.replace(model=f"{name}_micro", model_args={"img_size": side} | sizes)
-
-    depths = [eye.replace(model_args={"depth": depth}) for depth in (2, 4, 8)]
-    return _eyes(depths, **eye_options) | _whole_pictures(
-        model("globalmamba_plain", dim=3 * dim),
-        model("globalmamba", dim=dim),
-        [
-            model("causal_plain", dim=4 * dim, headdim=dim),
-            model("causal_pyramid", dim=dim, headdim=dim),
-        ],
-        [{"width": 9 * dim // 16}, {"width": 18 * dim // 16}],
-    )
-
-# %% ../../nbs/toolbox/experiments/scales.ipynb #56059a37
-def _quick() -> Scale:
-    common = Recipe(data="fashion_mini", updates=12, batch_size=32, optimizer="muon", lr=4e-3)
-    longer, teaching = {"updates": 4, "lr": 1e-3}, {"teacher": "mambaeye_micro.fashion"}
-    arms = _micro(common, 16, 4, 8, longer=longer, teaching=teaching)
-    arms = _follow_ups(arms, 8, {"updates": 48})
-    return Scale(arms, (0, 1), (8, 16, 32, 48), 16, 100, 50)
-
-
-def _laptop() -> Scale:
-    common = Recipe(data="imagenette", cache=160, epochs=8, validate_every=8, batch_size=64)
-    common = common.replace(optimizer="muon", lr=4e-3, schedule="linear", weight_decay=0.1)
-    longer, teaching = {"epochs": 2, "lr": 1e-3}, {"teacher": "globalmamba_micro.imagenette"}
-    arms = _micro(common, 64, 64, 16, longer=longer, teaching=teaching)
-    arms = _follow_ups(arms, 16, {"epochs": 32, "validate_every": 32})
-    return Scale(arms, (0, 1, 2), (32, 64, 128, 192), 256, 4000, 1000)
-
-
-def _paper() -> Scale:
-    depths = [Recipe.load(f"mambaeye_{size}") for size in ["tiny", "small", "base"]]
-    tuning = Recipe.load("mambaeye_tiny_ft")
-    longer = {key: getattr(tuning, key) for key in ["epochs", "lr", "warmup"]}
-    arms = _eyes(depths, longer, {}) | _whole_pictures(
-        Recipe.load("globalmamba_plain_mini"),
-        Recipe.load("globalmamba_tiny"),
-        [Recipe.load("causal_plain_small"), Recipe.load("causal_pyramid_small")],
-        [{"width": 50, "blocks": 2, "pool": True}, {"width": 84, "blocks": 3, "pool": True}],
-    )
-    return Scale(arms, (0, 1, 2), (256, 512, 1024, 1536), 4096, 50_000, 50_000)
+# %% ../../nbs/toolbox/experiments/scales.ipynb #264f2294
+class Scale(NamedTuple):
+    studies: list[Study]  # those of ours that have this scale
+    arms: dict[str, Recipe]  # of them all
 
 
 def load_scale(name: str) -> Scale:
-    scales = {"quick": _quick, "laptop": _laptop, "paper": _paper}
-    check_keys([name], scales, "scale")
-    return scales[name]()
+    check_keys([name], scales_of(OURS[0]), "scale")
+    studies = [load_study(each, name) for each in OURS if name in scales_of(each)]
+    return Scale(studies, {arm: recipe for each in studies for arm, recipe in each.arms.items()})

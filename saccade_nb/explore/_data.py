@@ -10,8 +10,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from ..dense._task import stretch_labels
-from ..dense.detection import Detections
+from ..dense.tasks import Detections, stretch_labels
 from .dense import class_legend, show_detections, show_regions
 from .figures import show_image, themed
 from ..inputs.images import thumbnail

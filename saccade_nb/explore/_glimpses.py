@@ -79,7 +79,7 @@ def explore_target() -> Explorer:
 
 # %% ../../nbs/toolbox/explore/glimpses.ipynb #1ce492c3
 def explore_augmentation(source: ImageSource | None = None) -> Explorer:
-    """A widget that shows a picture as each paper's training recipe would vary it."""
+    """A widget that shows an image as each paper's training recipe would vary it."""
     image = picture_or_sample(source, "cat", 128)
     names = {"MambaEye": "mambaeye_tiny", "GlobalMamba": "globalmamba_plain_mini"}
     with seeded(0):
@@ -102,7 +102,7 @@ def explore_augmentation(source: ImageSource | None = None) -> Explorer:
 
 # %% ../../nbs/toolbox/explore/glimpses.ipynb #c67cb943
 def explore_gaze(source: ImageSource | None = None) -> Explorer:
-    """A widget that shows what a fovea knows of a picture after each glimpse."""
+    """A widget that shows what a fovea knows of an image after each glimpse."""
     image = picture_or_sample(source, "coffee", 96)
     sizes = torch.tensor([image.shape[1:]])
     draws = torch.rand(1, 128, 3, generator=torch.Generator().manual_seed(0))

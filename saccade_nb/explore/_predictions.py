@@ -32,7 +32,7 @@ from saccade_nb.explore.figures import (
     themed,
     to_png,
 )
-from .paths import reveal, reveal_bands
+from .paths import draw_looks, reveal, reveal_bands
 from ..eye.task import GlimpsePrediction
 from ..tasks.classification import Prediction
 
@@ -67,7 +67,9 @@ def draw_glimpses(result: GlimpsePrediction, step: int) -> Figure:
     bars, curves = (figure.add_axes((left, 0.27, 0.23, 0.625)) for left in (0.46, 0.755))
     scale = torch.tensor(result.preview.shape[1:]) / torch.tensor(result.image_size)
     boxes, title = result.boxes[:step] * scale.repeat(2), f"glimpse {step} of {total}"
-    if result.patches is None:
+    if result.patches is None and result.boxes[0, 2] >= max(result.image_size):  # a glance
+        draw_looks(picture, result.preview, boxes, title)
+    elif result.patches is None:
         reveal(picture, result.preview, boxes, title)
     else:
         reveal_bands(picture, result.preview.shape[1:], result.patches[:step], boxes, title)
@@ -88,7 +90,7 @@ def draw_glimpses(result: GlimpsePrediction, step: int) -> Figure:
 # %% ../../nbs/toolbox/explore/predictions.ipynb #58613c6b
 @themed()
 def draw_verdict(result: Prediction) -> Figure:
-    """The picture as the model got it, and the likeliest classes."""
+    """The image as the model got it, and the likeliest classes."""
     figure = Figure(figsize=(6.5, 3.0))
     picture, bars = figure.subplots(1, 2)
     show_image(picture, result.preview, _short(result.label))

@@ -14,9 +14,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..frequency.plain import BiMamba
-from ..frequency.routes import CrossScan, four_routes
+from ..frequency.routes import CrossScan, four_routes, hand_down
 from ..frequency.serialization import Grids, to_maps, to_sequence
-from ..ssm.layers import Mamba, Mamba2, causal_conv
+from ..ssm.backends import causal_conv
+from ..ssm.layers import Mamba, Mamba2
 
 # %% ../../nbs/toolbox/explore/recording.ipynb #45feeac3
 class Scan(NamedTuple):
@@ -33,13 +34,15 @@ class Scan(NamedTuple):
     tokens: Tensor  # the token read at each step, (time,)
 
 # %% ../../nbs/toolbox/explore/recording.ipynb #e081d275
-def _mamba2(layer: Mamba2, x: Tensor) -> Scan:
-    inner, n = layer.inner, layer.d_state
+def _mamba2(layer: Mamba2, x: Tensor) -> Iterator[Scan]:
+    """A scan for each group of heads, which shares a B and a C."""
+    inner, n = layer.inner, layer.ngroups * layer.d_state
     _, xBC, dt = layer.in_proj(x).split([inner, inner + 2 * n, layer.heads], -1)
     x, B, C = F.silu(causal_conv(layer.conv1d, xBC, None)[0]).split([inner, n, n], -1)
-    dt, A = F.softplus(dt + layer.dt_bias), -layer.A_log.exp()[:, None]
+    dt, A = F.softplus(dt + layer.dt_bias), -layer.A_log.exp()
     tokens = torch.arange(x.shape[1], device=x.device)
-    return Scan(x.unflatten(-1, (layer.heads, -1)), dt, A, B, C, tokens)
+    for xs, dts, As, Bs, Cs in zip(*(part.chunk(layer.ngroups, -1) for part in (x, dt, A, B, C))):
+        yield Scan(xs.unflatten(-1, (len(As), -1)), dts, As[:, None], Bs, Cs, tokens)
 
 
 def _mamba(layer: Mamba, x: Tensor, backward: bool) -> Scan:
@@ -55,7 +58,9 @@ def _mamba(layer: Mamba, x: Tensor, backward: bool) -> Scan:
 
 
 def _ss2d(layer: CrossScan, x: Tensor, grids: Grids) -> Iterator[Scan]:
-    x = F.silu(to_sequence([layer.conv2d(band) for band in to_maps(layer.in_proj(x), grids)])[0])
+    maps = to_maps(layer.in_proj(x), grids)
+    maps = [layer.conv2d(band) for band in (hand_down(maps) if layer.hand_down else maps)]
+    x = F.silu(to_sequence(maps)[0])
     each = layer.x_proj(x).chunk(4, -1), layer.dt_weight.chunk(4), layer.dt_bias.chunk(4)
     routes = four_routes(grids, x.device).T
     for tokens, selection, weight, bias, A_log in zip(routes, *each, layer.A_log.chunk(4)):
@@ -76,4 +81,5 @@ def scans_of(layer: nn.Module, x: Tensor, grids: Grids = ()) -> dict[str, Scan]:
         return {"/forward": _mamba(layer, x, False), "/backward": _mamba(layer, x, True)}
     if isinstance(layer, Mamba):
         return {"": _mamba(layer, x, False)}
-    return {"": _mamba2(layer, x)} if isinstance(layer, Mamba2) else {}
+    scans = list(_mamba2(layer, x)) if isinstance(layer, Mamba2) else []
+    return {f"/group_{i}" if len(scans) > 1 else "": scan for i, scan in enumerate(scans)}

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/toolbox/explore/bands.ipynb #439e5591
 def draw_spectrum(ax: Axes, image: Tensor, cuts: Sequence[float] = ()) -> None:
-    """The spectrum of a picture's brightness on a log scale, with a line at each cut."""
+    """The spectrum of an image's brightness on a log scale, with a line at each cut."""
     _, height, width = image.shape
     sizes = (dct2(image.mean(0)).abs() + 1e-4).log10()
     ax.imshow(sizes.numpy(), vmin=-2.5, vmax=0.5, extent=(0, width, height, 0))
@@ -35,27 +35,27 @@ def draw_spectrum(ax: Axes, image: Tensor, cuts: Sequence[float] = ()) -> None:
 
 # %% ../../nbs/toolbox/explore/bands.ipynb #ac6b7f52
 def explore_bands(source: ImageSource | None = None) -> "Explorer":
-    """A widget that shows a picture's spectrum, the mask of a cut, and what the mask leaves."""
+    """A widget that shows an image's spectrum, the mask of a cut, and what the mask leaves."""
     from ipywidgets import Dropdown, FloatLogSlider, IntSlider
 
     from saccade_nb.explore._explorer import Explorer
 
-    sources: dict[str, ImageSource] = {} if source is None else {"your picture": source}
+    sources: dict[str, ImageSource] = {} if source is None else {"your image": source}
     sources |= {name: sample_picture(name) for name in ["cat", "coffee", "sneaker"]}
     images = {name: load_image(each) for name, each in sources.items()}
     images = {name: resize(x, min(224, max(x.shape[1:]))) for name, x in images.items()}
 
-    def draw(picture: str, bands: int, cut: float) -> Figure:
-        figure, image, cuts = Figure(figsize=(8.4, 2.6)), images[picture], band_cuts(bands)
+    def draw(image: str, bands: int, cut: float) -> Figure:
+        figure, pixels, cuts = Figure(figsize=(8.4, 2.6)), images[image], band_cuts(bands)
         spectrum, mask, result = figure.subplots(1, 3)
-        _, height, width = image.shape
+        _, height, width = pixels.shape
         kept = band_mask(height, width, cut)
-        draw_spectrum(spectrum, image, cuts[:-1])
+        draw_spectrum(spectrum, pixels, cuts[:-1])
         mask.imshow(kept.numpy(), vmin=0, vmax=1, extent=(0, width, height, 0))
         mask.set(xlabel="v", ylabel="u", title=f"keeps {int(kept.sum()):,} of {kept.numel():,}")
         band = next(k for k, end in enumerate(cuts, 1) if cut <= end)
         title = f"{'band' if cut in cuts else 'part of band'} {band} of {bands}"
-        show_image(result, filter_images(image, [(0, cut)])[0].clamp(0, 1), title)
+        show_image(result, filter_images(pixels, [(0, cut)])[0].clamp(0, 1), title)
         return figure
 
     def show_lowest_band(change: dict[str, int]) -> None:
@@ -64,19 +64,19 @@ def explore_bands(source: ImageSource | None = None) -> "Explorer":
     bands, cut = IntSlider(4, 1, 8), FloatLogSlider(0.25, base=2, min=-6, max=1, step=0.25)
     bands.observe(show_lowest_band, names="value")
     stops = {"cut": [2.0**k for k in range(-6, 2)]}
-    return Explorer(draw, stops, picture=Dropdown(options=list(images)), bands=bands, cut=cut)
+    return Explorer(draw, stops, image=Dropdown(options=list(images)), bands=bands, cut=cut)
 
 # %% ../../nbs/toolbox/explore/bands.ipynb #0109bf1a
 @torch.enable_grad()
 def sight(token: int, shrink: str) -> Tensor:
-    """How much each pixel of a 224 x 224 picture counts in one token of four bands."""
+    """How much each pixel of a 224 x 224 image counts in one token of four bands."""
     image = torch.zeros(1, 1, 224, 224, requires_grad=True)
     tokens, _ = Serializer(plan_bands(4), shrink=shrink)(image, nn.AvgPool2d(16))
     return torch.autograd.grad(tokens[0, token, 0], image)[0][0, 0].abs()
 
 
 def explore_tokens(source: ImageSource | None = None) -> "Explorer":
-    """A widget that lights up the part of a picture that one of GlobalMamba's tokens sees."""
+    """A widget that lights up the part of an image that one of GlobalMamba's tokens sees."""
     from ipywidgets import Dropdown, IntSlider
 
     from saccade_nb.explore._explorer import Explorer

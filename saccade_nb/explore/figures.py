@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['BLUE', 'ORANGE', 'GREEN', 'RED', 'PINK', 'SKY', 'GREY', 'use_theme', 'themed', 'picture_or_sample', 'show_image',
-           'to_png', 'save_png', 'note_classes']
+           'to_png', 'save_png', 'save_for_print', 'note_classes']
 
 # %% ../../nbs/toolbox/explore/figures.ipynb #af84d9ab
 import io
@@ -56,12 +56,12 @@ def themed() -> Iterator[None]:
 
 # %% ../../nbs/toolbox/explore/figures.ipynb #d4420b6b
 def picture_or_sample(source: ImageSource | None, sample: str, size: int) -> Tensor:
-    """The reader's picture, or else a sample, as floats with `size` as the longer side."""
+    """The reader's image, or else a sample, as floats with `size` as the longer side."""
     return to_float(resize(read_pixels(sample_picture(sample) if source is None else source), size))
 
 
 def show_image(ax: Axes, image: Tensor, title: str = "") -> None:
-    """Draw a (3, H, W) picture so that pixel (row, col) covers [row, row + 1) x [col, col + 1)."""
+    """Draw a (3, H, W) image so that pixel (row, col) covers [row, row + 1) x [col, col + 1)."""
     _, height, width = image.shape
     ax.imshow(image.detach().permute(1, 2, 0).numpy(), extent=(0, width, height, 0))
     ax.set(xlim=(0, width), ylim=(height, 0))
@@ -87,6 +87,21 @@ def save_png(figure: Figure, file: str | os.PathLike[str]) -> Path:
     if not file.parent.is_dir():
         raise FileNotFoundError(f"cannot write {file}: there is no folder {file.parent}")
     write_together(file.parent, {file.name: to_png(figure)})
+    return file
+
+
+@themed()
+def save_for_print(figure: Figure, file: str | os.PathLike[str]) -> Path:
+    """Write a figure as PDF, with the TrueType fonts that journals ask for, or as SVG or PNG."""
+    file, buffer = Path(file).expanduser(), io.BytesIO()
+    if (kind := file.suffix.lower()[1:]) not in ("pdf", "svg", "png"):
+        raise ValueError(f"a plot's name must end in .png, .pdf or .svg, unlike {file}")
+    if not file.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {file}: there is no folder {file.parent}")
+    with warnings.catch_warnings(), mpl.rc_context({"pdf.fonttype": 42}):
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format=kind, dpi=200)
+    write_together(file.parent, {file.name: buffer.getvalue()})
     return file
 
 # %% ../../nbs/toolbox/explore/figures.ipynb #e33f4605

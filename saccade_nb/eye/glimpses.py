@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ._cutting import as_batch, can_copy_strips, copy_strips
+from ._cutting import as_batch, can_copy_strips, check_move_dim, copy_strips
 from ..inputs.images import to_float
 
 # %% ../../nbs/2_saccades/02_glimpses.ipynb #aecd725a
@@ -44,10 +44,8 @@ def embed_moves(positions: Tensor, move_dim: int, previous: Tensor | None = None
 
     The first move is from `previous` (..., 2), or else zero.
     """
-    if move_dim < 4 or move_dim % 4:
-        raise ValueError(f"move_dim is {move_dim}, but must be a positive multiple of 4")
     start = positions[..., :1, :] if previous is None else previous[..., None, :]
-    count = move_dim // 4
+    count = check_move_dim(move_dim) // 4
     frequencies = 10000 ** (-torch.arange(count, device=positions.device) / count)
     angles = positions.diff(dim=-2, prepend=start)[..., None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], dim=-1).flatten(-2)
@@ -66,7 +64,7 @@ def first_seen(
 
 
 def information_ratio(first: Tensor, sizes: Tensor, time: int) -> Tensor:
-    """The share of each picture seen after each step, (batch, time), from `first_seen`."""
+    """The share of each image seen after each step, (batch, time), from `first_seen`."""
     counts = first.new_zeros(len(first), time + 1)
     counts.scatter_add_(1, first.long(), first.new_ones(1).expand_as(first))
     return counts[:, :time].cumsum(1) / sizes.prod(1, keepdim=True)
@@ -74,7 +72,7 @@ def information_ratio(first: Tensor, sizes: Tensor, time: int) -> Tensor:
 # %% ../../nbs/2_saccades/02_glimpses.ipynb #76ab77a3
 def _ratio_by_sorting(positions: Tensor, sizes: Tensor, patch_size: int, width: int) -> Tensor:
     rows, cols, inside = patch_pixels(positions, sizes, patch_size)
-    pixels = torch.where(inside, rows.int() * width + cols.int(), -1)  # -1 is off the picture
+    pixels = torch.where(inside, rows.int() * width + cols.int(), -1)  # -1 is off the image
     ordered, order = pixels.flatten(1).sort(stable=True)
     starts_run = ordered.diff(prepend=ordered.new_full((len(ordered), 1), -1)) > 0
     new = torch.empty_like(starts_run).scatter_(1, order, starts_run).view(pixels.shape)
@@ -95,11 +93,11 @@ def glimpse(
     previous: Tensor | None = None,
     sizes: Tensor | None = None,
 ) -> Glimpses:
-    """The `patches`, `moves` and information `ratio` of a path over a picture.
+    """The `patches`, `moves` and information `ratio` of a path over an image.
 
     `image` is (3, H, W), float or uint8, and `positions` (time, 2), or both have a batch axis.
-    Patches that hang over the edge read zeros there. `previous` is the last position of the piece
-    before, when streaming; the ratio then counts this piece alone. `sizes` gives each picture's
+    Patches that hang over the edge read zeros there. `previous` is the last position of the chunk
+    before, when streaming; the ratio then counts this chunk alone. `sizes` gives each image's
     true (H, W) in a padded batch.
     """
     images, paths, sizes = as_batch(image, positions, sizes, patch_size)

@@ -56,7 +56,7 @@ def plan_bands(
 # %% ../../nbs/3_frequencies/03_serialization.ipynb #3c5ef336
 @dataclass(frozen=True)
 class Serializer:
-    """Turns pictures into tokens, band by band. It has no weights of its own."""
+    """Turns images into tokens, band by band. It has no weights of its own."""
 
     plan: Sequence[Band]
     patch_size: int = 16

@@ -18,11 +18,11 @@ from torch import Tensor
 from torch.utils.data import Subset
 
 from .._util.digests import file_digests
-from .._util.drawing import drawing
+from .._util.extras import drawing
 from .._util.text import canonical, printable, some_of
-from ..inputs._files import opened, picture_suffixes, split_named, split_of, visible_files
-from ..inputs._identity import files_of
-from ..inputs.datasets import LabelledImages
+from ..inputs._naming import split_named, split_of
+from ..inputs.datasets import LabelledImages, files_of
+from ..inputs.images import picture_suffixes, visible_files, why_unreadable
 from .model import Model
 from .results import Drawn
 
@@ -31,9 +31,10 @@ from .results import Drawn
 class DataDescription(Drawn):
     """What was read of a data set. It prints itself, and draws a few samples in a notebook.
 
-    `splits` has the number of pictures in each split, and `counts` each split's pictures, pixels or
+    `splits` has the number of images in each split, and `counts` each split's images, pixels or
     objects (the `unit`) by class. `unused` has everything that was left out, by reason. `warnings`
-    are what `train` and `evaluate` print.
+    are what `train` and `evaluate` print. `reading` has the choices that were made, such as which
+    column of a table holds the classes.
     """
 
     layout: str
@@ -43,17 +44,19 @@ class DataDescription(Drawn):
     unused: dict[str, list[str]]
     warnings: list[str]
     data: LabelledImages  # the first split
+    reading: Sequence[str] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """What `saccade-nb inspect --json` prints."""
-        return {name: value for name, value in vars(self).items() if name != "data"}
+        hidden = ["data"] if self.reading else ["data", "reading"]
+        return {name: value for name, value in vars(self).items() if name not in hidden}
 
     def __repr__(self) -> str:
         names = list(dict.fromkeys(name for counts in self.counts.values() for name in counts))
         width = max(map(len, [self.unit, *names[:30]])) + 2
         lines = [
-            f"{self.layout}: "
-            + ", ".join(f"{n:,} pictures in {s}" for s, n in self.splits.items()),
+            f"{self.layout}: " + ", ".join(f"{n:,} images in {s}" for s, n in self.splits.items()),
+            *self.reading,
             "",
         ]
         lines.append(f"{self.unit:{width}}" + "".join(f"{split:>14}" for split in self.counts))
@@ -68,7 +71,7 @@ class DataDescription(Drawn):
         return "\n".join(map(printable, [*lines, "", *notes]))
 
     def samples(self, count: int = 6) -> list[tuple[Tensor, Any]]:
-        """A few readable pictures from all over the first split, with their labels."""
+        """A few readable images from all over the first split, with their labels."""
         found = []
         for index in sorted({(2 * i + 1) * len(self.data) // (2 * count) for i in range(count)}):
             with suppress(OSError, ValueError):
@@ -87,16 +90,16 @@ _LIKE_DATA = re.compile(
     r"\.(csv|tsv|xlsx?|ods|jsonl?|xml|txt|ya?ml|np[yz]|mat|h5|parquet|dcm|nii|dng|cr2|nef|svg|zip|tar|gz|7z|rar)$"
 )
 _ABOUT = re.compile(r"readme|licen[cs]e|notes?\b|credits|citation", re.I)
-_HARMLESS = "it is neither a picture nor labels"
+_HARMLESS = "it is neither an image nor labels"
 
 
 def _reason(name: str, suffixes: set[str]) -> str:
     if Path(name).suffix.lower() in suffixes:
         if split_named(name) == "test":
-            return "it is a test picture, and either has no label or gives way to val"
-        return "it is a picture, but this layout gives it no label"
+            return "it is a test image, and either has no label or gives way to val"
+        return "it is an image, but this layout gives it no label"
     if _LIKE_DATA.search(name.lower()) and not _ABOUT.search(Path(name).name):
-        return "it may hold pictures or labels, but is no part of this layout"
+        return "it may hold images or labels, but is no part of this layout"
     return _HARMLESS
 
 
@@ -107,14 +110,6 @@ def _twins(ours: Sequence[Path], theirs: Sequence[Path]) -> list[tuple[Path, Pat
     first, second = ([file for file, size in each.items() if size in shared] for each in sizes)
     known = dict(zip(file_digests(first), first))
     return [(known[key], file) for key, file in zip(file_digests(second), second) if key in known]
-
-
-def _why_unreadable(file: Path) -> str | None:
-    try:
-        with opened(file, "it"):
-            return None
-    except (OSError, ValueError) as error:
-        return str(error)
 
 # %% ../../nbs/toolbox/tasks/description.ipynb #a160a787
 def _counts(data: LabelledImages) -> dict[str, int]:
@@ -133,7 +128,7 @@ def _about_classes(data: LabelledImages, training: bool, model: Model | None) ->
     if unit == "pictures" and (files := files_of(data)):
         readable: set[int] = set()
         for file, label in zip(files, data.groups):
-            if label not in readable and _why_unreadable(file) is None:
+            if label not in readable and why_unreadable(file) is None:
                 readable.add(label)
         empty = [name for label, name in enumerate(names) if label not in readable]
     if training and empty:
@@ -164,7 +159,7 @@ def describe(
     """Describe the `splits` that were read, of `"train"` and `"test"`.
 
     `held_out` is the two parts of a training split that was cut, and `unread` a split that exists
-    but was not wanted. `thorough` also reads the header of every picture.
+    but was not wanted. `thorough` also reads the header of every image.
     """
     first, unused = next(iter(splits.values())), defaultdict[str, list[str]](list)
     root, warnings = first._account.root, [w for d in splits.values() for w in d._account.warnings]
@@ -178,6 +173,7 @@ def describe(
         return (file.relative_to(root) if root and file.is_relative_to(root) else file).as_posix()
 
     if root and not isinstance(first.sources, Subset):  # the rest was left on purpose
+        explained = {thing for things in unused.values() for thing in things}
         used = {file for files in pictures.values() for file in files}
         for data in splits.values():
             used |= {
@@ -185,19 +181,22 @@ def describe(
                 *(y for y in data.labels or [] if isinstance(y, Path)),
             }
         suffixes, everything = picture_suffixes(), list(visible_files(root))
+        listable = suffixes | {".txt", ".xml"}
         for file in (file for file in everything if file not in used):
             if unread and split_of(Path(short(file))) == unread:
                 pictures.setdefault(unread, []).extend([file] * (file.suffix.lower() in suffixes))
-            else:
+            elif unread and not split_of(Path(short(file))) and file.suffix.lower() in listable:
+                continue  # a table or a list may have put it in the other split
+            elif short(file) not in explained:
                 unused[_reason(short(file), suffixes)].append(short(file))
         for file in (f for name in splits for f in pictures[name]) if thorough else []:
-            if why := _why_unreadable(file):
+            if why := why_unreadable(file):
                 unused[why].append(short(file))
         hints = [short(f) for f in everything if split_named(short(f)) in ("val", "test")]
         if held_out and hints and unread != "test":
             warnings.append(
-                f"validation pictures are held out of the training ones, although {hints[0]} "
-                "suggests a split of your own. Put its labelled pictures in val, beside train"
+                f"validation images are held out of the training ones, although {hints[0]} "
+                "suggests a split of your own. Put its labelled images in val, beside train"
             )
     warnings += [_passed_over(why, what) for why, what in unused.items() if why != _HARMLESS]
     if ignored := [data._account.ignored for data in splits.values() if data._account.ignored]:
@@ -208,7 +207,8 @@ def describe(
     if (thorough or sum(map(len, sides)) <= 200_000) and (twins := _twins(*sides)):
         example = " and ".join(map(short, twins[0]))
         warnings.append(
-            f"{len(twins):,} of the pictures to be scored are training ones too, such as {example}"
+            f"{len(twins):,} of the images to be scored are training ones too, such as "
+            f"{example}. A run's score leaves them out"
         )
     sizes = (
         dict(zip(["train", "held out"], map(len, held_out)))
@@ -217,6 +217,6 @@ def describe(
     )
     counts = {"all" if held_out else name: _counts(data) for name, data in splits.items()}
     warnings = list(dict.fromkeys(warnings))
-    return DataDescription(
-        first._account.layout, sizes, first._account.unit, counts, dict(unused), warnings, first
-    )
+    reading = [*dict.fromkeys(line for d in splits.values() for line in d._account.reading)]
+    layout, unit = first._account.layout, first._account.unit
+    return DataDescription(layout, sizes, unit, counts, dict(unused), warnings, first, reading)

@@ -7,26 +7,27 @@ __all__ = ['Model', 'describe_classes']
 
 # %% ../../nbs/toolbox/tasks/model.ipynb #c08aca5c
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .._util.checks import check_range
-from ._protocols import Recomputes
-from .config import ModelConfig
-from .task import Task
+from .config import KeywordConfig, ModelConfig
+from .task import Recomputes, Task
 
 # %% ../../nbs/toolbox/tasks/model.ipynb #6b91757d
 class Model(nn.Module):
     """A network with a `task`, `class_ids` and `class_names`.
 
-    `arguments` says how it was built. The library's models pass a frozen configuration, which is
-    kept as `config`. A dictionary with `num_classes` in it will do.
+    `arguments` is a `ModelConfig`, or a dictionary with `num_classes` in it. It is kept, frozen,
+    as `config`.
     """
 
     config: ModelConfig
-    _marks: tuple[str, ...] = ()  # buffers that say how to read the weights, and may be absent
+    folder: Path | None = None  # the folder that it was loaded from, if that is one of your own
+    fitted_to_head: tuple[str, ...] = ("temperatures",)  # buffers that a new head does not inherit
 
     def __init__(
         self,
@@ -35,38 +36,45 @@ class Model(nn.Module):
         arguments: ModelConfig | Mapping[str, Any],
     ) -> None:
         super().__init__()
-        if isinstance(arguments, ModelConfig):
-            self.config, arguments = arguments, arguments.arguments()
-        self.architecture, self.task = architecture, task
-        self.arguments: dict[str, Any] = {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in arguments.items()
-            if name not in ("self", "__class__")
-        }
-        self._check_arguments()
-        self.class_ids = [str(i) for i in range(self.arguments["num_classes"])]
+        if not isinstance(arguments, ModelConfig):
+            arguments = KeywordConfig.holding(arguments)
+        self.architecture, self.task, self.config = architecture, task, arguments
+        self._check_config()
+        self.class_ids = [str(i) for i in range(self.config.num_classes)]
         self.class_names = list(self.class_ids)
 
-    def _check_arguments(self) -> None:
-        for name, value in self.arguments.items():
+    def _check_config(self) -> None:
+        for name, value in self.config.arguments().items():
             if type(value) is int and not name.endswith(("_rate", "seed")):
                 check_range(name, value, self._least(name))
 
     def _least(self, argument: str) -> int:
         return 1
 
-    def _take_marks(self, source: nn.Module) -> None:
-        """Prepare to read the weights of `source` as it does."""
-
     def _weights_from(self, source: "Model") -> dict[str, Tensor]:
         """The weights of a trained model of the same kind, fitted to this one where they can be."""
         return source.state_dict()
+
+    def check_logits(self, logits: Tensor) -> Tensor:
+        """`logits` or probabilities (..., classes), if there is one for each of `class_names`."""
+        if logits.shape[-1] != len(self.class_names):
+            raise ValueError(
+                f"the model gives {logits.shape[-1]:,} scores, but has names for "
+                f"{describe_classes(self.class_names, 3)}. If you replaced its head, set "
+                "class_ids and class_names too"
+            )
+        return logits
 
     def set_grad_checkpointing(self, enable: bool = True) -> None:
         """Save memory in training by running each block again during the backward pass."""
         for module in self.modules():
             if isinstance(module, Recomputes):
                 module.grad_checkpointing = enable
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keywords with which `create_model` builds this model again, read from `config`."""
+        return self.config.arguments()
 
     @property
     def device(self) -> torch.device:

@@ -1,8 +1,8 @@
 """Recipes, the training loop and evaluation."""
 
 from ..tasks.scoring import Report
+from ._session import Run
 from .evaluation import Sweep, evaluate, sweep
-from .loop import Run
 from .recipes import Recipe
 from .runs import train
 

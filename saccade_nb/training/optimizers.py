@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ..tasks.decay import spared_from_decay
-from .recipes import Recipe
+from .recipes import Optimizing
 
 # %% ../../nbs/4_training/01_first_model.ipynb #4a2fe667
 def lr_factor(update: int, total: int, warmup: float, schedule: str = "cosine") -> float:
@@ -54,7 +54,7 @@ class Muon(torch.optim.Optimizer):
             weight.sub_(orthogonalise(direction).view(weight.shape), alpha=size)
 
 # %% ../../nbs/4_training/01_first_model.ipynb #9d7a1090
-def make_optimizers(model: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
+def make_optimizers(model: nn.Module, recipe: Optimizing) -> list[torch.optim.Optimizer]:
     """Optimisers that between them update every weight once, with the recipe's weight decay."""
     groups: dict[str, list[nn.Parameter]] = {"exempt": [], "adamw": [], "muon": []}
     spared = spared_from_decay(model, recipe.decay)

@@ -22,11 +22,12 @@ from torch.overrides import TorchFunctionMode
 
 from .._util.files import read_latest, write_together
 from .._util.seeding import seeded
+from .._util.user_code import HOMES
 from ..tasks.model import Model
-from .registry import BUILT_IN, architectures, create_model
+from . import migrations
+from .registry import BUILT_IN, can_build, create_model
 
 # %% ../../nbs/toolbox/zoo/saving.ipynb #fea15e31
-_FORMAT = 2
 _KEYS = {
     "architecture": str,
     "arguments": dict,
@@ -44,11 +45,7 @@ def _read_config(folder: Path) -> dict[str, Any]:
         raise FileNotFoundError(f"{folder} is not a saved model: it has no config.json") from None
     except ValueError as error:
         raise ValueError(f"{file} is not valid JSON: {error}") from error
-    version = config.get("format_version") if isinstance(config, dict) else None
-    if not isinstance(version, int):
-        raise ValueError(f"{file} is not a saccade_nb model's: it has no format_version")
-    if version > _FORMAT:
-        raise ValueError(f"{file} has format {version}, newer than {_FORMAT}: upgrade saccade_nb")
+    migrations.check_model_format(config, file)
     for key, kind in _KEYS.items():
         if not isinstance(config.get(key), kind):
             raise ValueError(f"{file} is damaged: {key!r} is missing or not a {kind.__name__}")
@@ -56,7 +53,7 @@ def _read_config(folder: Path) -> dict[str, Any]:
 
 
 def _check_classes(model: Model) -> None:
-    counts = len(model.class_ids), len(model.class_names), model.arguments["num_classes"]
+    counts = len(model.class_ids), len(model.class_names), model.config.num_classes
     if len(set(counts)) > 1:
         raise ValueError("the model has {} class ids and {} names, but {} classes".format(*counts))
 
@@ -69,10 +66,8 @@ class _Outline(NamedTuple):
     shapes: dict[str, torch.Size]  # of each weight
 
 
-def _shapes(weights: Mapping[str, Tensor], model: nn.Module) -> dict[str, torch.Size]:
-    parts = ((name, part) for name, part in model.named_modules() if isinstance(part, Model))
-    marks = {f"{name}.{mark}".lstrip(".") for name, part in parts for mark in part._marks}
-    return {name: weight.shape for name, weight in weights.items() if name not in marks}
+def _shapes(weights: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in weights.items()}
 
 
 def _outline(model: nn.Module) -> _Outline:
@@ -81,7 +76,7 @@ def _outline(model: nn.Module) -> _Outline:
         + (f" of {len(module)}" if isinstance(module, nn.Sequential) else "")
         for name, module in model.named_modules(remove_duplicate=False)
     }
-    return _Outline(classes, _shapes(model.state_dict(), model))
+    return _Outline(classes, _shapes(model.state_dict()))
 
 
 def _outline_on_loading(config: str) -> _Outline:
@@ -93,7 +88,7 @@ _remembered = lru_cache(4)(_outline_on_loading)  # a run saves the same model ag
 
 def _check_it_would_load(model: Model, config: str) -> None:
     """A file holds no code, so a subclass or a swapped layer would come back as the original."""
-    fixed = model.architecture in BUILT_IN  # a user's builder may be registered anew at any time
+    fixed = model.architecture in BUILT_IN and not model.config.mixer  # users' code may change
     ours, theirs = _outline(model), (_remembered if fixed else _outline_on_loading)(config)
     for name, kind in ours.classes.items():
         if kind != (other := theirs.classes.get(name, kind)):
@@ -113,6 +108,16 @@ def _check_finite(model: nn.Module, lead: str) -> None:
         raise ValueError(f"{lead}: {bad[0]} has values that are not finite")
 
 
+def _names(config: Mapping[str, Any]) -> list[str]:
+    """Those in a model's configuration that its user may have registered."""
+    names = [
+        config["architecture"],
+        config["arguments"].get("mixer"),
+        config["preprocessing"].get("path"),
+    ]
+    return [name for name in names if isinstance(name, str)]
+
+
 def model_files(model: Model) -> dict[str, bytes]:
     """The contents of a saved model's two files."""
     _check_classes(model)
@@ -120,16 +125,22 @@ def model_files(model: Model) -> dict[str, bytes]:
     if functions := [key for key, value in preprocessing.items() if callable(value)]:
         advice = "give it a name with register_path"
         raise ValueError(f"cannot save a model whose {functions[0]} is a function: {advice}")
-    if functions := [key for key, value in model.arguments.items() if callable(value)]:
-        raise ValueError(f"cannot save a model whose {functions[0]} is code: {_REGISTER}")
+    arguments = model.config.arguments()
+    if code := [
+        k for k, value in arguments.items() if callable(value) and not isinstance(value, str)
+    ]:
+        advice = "name it with register_mixer, or " * (code[0] == "mixer") + _REGISTER
+        raise ValueError(f"cannot save a model whose {code[0]} is code: {advice}")
     config = {
-        "format_version": _FORMAT,
+        "format_version": migrations.MODEL_FORMAT,
         "architecture": model.architecture,
-        "arguments": model.arguments,
+        "arguments": arguments,
         "preprocessing": preprocessing,
         "class_ids": list(model.class_ids),
         "class_names": list(model.class_names),
     }
+    if modules := {name: HOMES[name] for name in _names(config) if name in HOMES}:
+        config["modules"] = modules
     try:
         text = json.dumps(config, indent=2) + "\n"
     except TypeError as error:
@@ -189,7 +200,7 @@ def _check_shapes(
         if name not in expected:
             problem = f"it has a stray key {name!r}"
         elif name not in found:
-            problem = f"it lacks {name!r}"
+            problem = f"it lacks {name!r}{migrations.advice_on_missing(name)}"
         elif found[name] != expected[name]:
             problem = f"{name} is {tuple(found[name])}, not {tuple(expected[name])}"
         else:
@@ -218,17 +229,19 @@ def restore(
     config: Mapping[str, Any], weights: Mapping[str, Tensor], source: str, **overrides: Any
 ) -> Model:
     """Build the model that `config` describes, and give it `weights`."""
-    misfit, saved = (
-        f"{source} does not fit {config['architecture']}",
-        sum(w.numel() for w in weights.values()),
-    )
+    misfit = f"{source} does not fit {config['architecture']}"
+    saved = sum(weight.numel() for weight in weights.values())
     classes = (config["arguments"] | overrides).get("num_classes")
     if isinstance(classes, int) and classes > max(saved, 10**5):
         raise ValueError(f"{misfit}: it has too few weights for {classes:,} classes")
     room = 4 * saved + 5000 * len(weights) + 10**7  # a user's own model may make what it likes
     with _Budget(room if config["architecture"] in BUILT_IN else math.inf, misfit):
         model = _build(config, **overrides)
-    _check_shapes(_shapes(weights, model), _outline(model).shapes, misfit)
+    own = model.state_dict()
+    if overrides.keys() & {"bands", "coarse_stages"}:  # the caller asks for another reading
+        weights = {k: w for k, w in weights.items() if not k.endswith("all_bands")}
+        weights |= {k: w for k, w in own.items() if k.endswith("all_bands")}
+    _check_shapes(_shapes(weights), _shapes(own), misfit)
     _check_classes(model)
     model.load_state_dict(weights)
     _check_finite(model, f"cannot use {source}")
@@ -242,11 +255,24 @@ def read_safetensors(file: Path) -> dict[str, Tensor]:
         raise ValueError(f"{file} is damaged or is not a safetensors file: {error}") from error
 
 
-def load_folder(folder: Path, **overrides: Any) -> Model:
+def load_folder(folder: Path, shared: Mapping[str, Tensor] = {}, /, **overrides: Any) -> Model:
+    """The model in `folder`. Weights that its file lacks may be among the `shared` ones."""
     config, file = _read_config(folder), folder / "model.safetensors"
-    if config["architecture"] not in architectures():
-        raise ValueError(
-            f"{folder} holds a {config['architecture']!r}, which is not a known architecture: "
-            "run the code that registers it first, or upgrade saccade_nb"
-        )
-    return restore(config, read_safetensors(file), str(file), **overrides)
+    try:
+        if not can_build(config["architecture"]):
+            raise ValueError(
+                f"{folder} holds a {config['architecture']!r}, which is not a known architecture: "
+                "run the code that registers it first, or upgrade saccade_nb"
+            )
+        weights = {**shared, **read_safetensors(file)}
+        config["arguments"] = migrations.model_arguments(config["arguments"], weights)
+        return restore(config, weights, str(file), **overrides)
+    except ValueError as error:
+        modules = config["modules"] if isinstance(config.get("modules"), dict) else {}
+        for name, module in modules.items():
+            if repr(name) in str(error) and name not in HOMES:
+                raise ValueError(
+                    f"{folder} needs {name!r}, which the module {module!r} registers. A saved "
+                    "model imports nothing by itself: import that first, or give it to --import"
+                ) from error
+        raise

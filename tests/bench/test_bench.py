@@ -6,7 +6,6 @@ import sys
 import pytest
 import torch
 
-from saccade_nb.bench import _comparisons as comparisons
 from saccade_nb.bench import report
 from saccade_nb.bench.timing import peak_megabytes
 from saccade_nb.cli import main
@@ -26,7 +25,7 @@ def test_a_missing_rival_is_skipped_with_a_note(monkeypatch):
     monkeypatch.setitem(sys.modules, "mambapy", None)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     for slow in ["compare_folder", "compare_start"]:
-        monkeypatch.setattr(report._inference, slow, lambda scale: [])
+        monkeypatch.setattr(report, slow, lambda scale: [])
     notes = []
     results = report.run_bench(quick=True, say=notes.append)
     assert sum("pip install" in note for note in notes) == 2
@@ -34,15 +33,13 @@ def test_a_missing_rival_is_skipped_with_a_note(monkeypatch):
 
 
 def test_a_rival_with_another_result_is_refused(monkeypatch):
-    monkeypatch.setattr(comparisons, "_with_weights", lambda rival, ours: rival)
+    monkeypatch.setattr(report, "_with_weights", lambda rival, ours: rival)
     with pytest.raises(FloatingPointError, match="differs from ours"):
-        next(comparisons.compare_mamba2(comparisons.Scale(64, 0)))
+        next(report.compare_mamba2(report.Scale(64, 0)))
 
 
 def test_the_gpu_rows_on_a_cpu():
-    assert [row.against for row in comparisons.compare_gpu(comparisons.Scale(64, 0), "cpu")] == [
-        "torch"
-    ] * 4
+    assert [row.against for row in report.compare_gpu(report.Scale(64, 0), "cpu")] == ["torch"] * 2
 
 
 def test_peak_memory_is_the_peak_and_not_the_sum():
@@ -50,7 +47,8 @@ def test_peak_memory_is_the_peak_and_not_the_sum():
 
 
 def test_targets_point_the_right_way():
-    assert [comparisons.Comparison("", "", 1, t, "ms", 2).met for t in (1.9, 2.1)] == [False, True]
-    assert [
-        comparisons.Comparison("", "", t, 1, "ms", 2, faster=False).met for t in (1.9, 2.1)
-    ] == [True, False]
+    assert [report.Comparison("", "", 1, t, "ms", 2).met for t in (1.9, 2.1)] == [False, True]
+    assert [report.Comparison("", "", t, 1, "ms", 2, faster=False).met for t in (1.9, 2.1)] == [
+        True,
+        False,
+    ]

@@ -9,15 +9,20 @@ from torch import nn
 from saccade_nb import Recipe
 from saccade_nb.bench import counting
 from saccade_nb.bench._doctor import _families
-from saccade_nb.bench._fake_gpu import fake_gpu
 from saccade_nb.bench._samples import paper_recipes
-from saccade_nb.bench.counting import count_recipe, count_step, pictures_at_once, stored_counts
+from saccade_nb.bench.counting import (
+    count_recipe,
+    count_step,
+    fake_gpu,
+    pictures_at_once,
+    stored_counts,
+)
 from saccade_nb.bench.timing import peak_megabytes
 from saccade_nb.frequency.attention import CausalAttention, WindowAttention
 from saccade_nb.frequency.plain import BiMamba
 from saccade_nb.frequency.routes import CrossScan
 from saccade_nb.ssm import Mamba, Mamba2
-from saccade_nb.ssm.layers import RMSNorm
+from saccade_nb.ssm.backends._operations import RMSNorm
 from saccade_nb.ssm.stack import Block, Stack
 
 
@@ -105,6 +110,21 @@ def test_a_layer_has_few_operations_and_saves_16_bits(name, side):
 
 def test_a_mamba2_layer_saves_under_5_megabytes_a_picture():
     assert count_step(Mamba2(256, 64), tokens(64, 1024, 256)).saved_bytes / 64 < 5e6
+
+
+def test_the_bytes_that_are_moved_and_the_programs_that_are_launched():
+    x = tokens(8, 100)
+    assert count_step(Does(lambda x: x[:4].sin()), x.detach(), precision="fp32").moved_bytes == 3200
+    counts = count_step(Mamba2(256, 64), tokens(64, 1024, 256))
+    assert 3e9 < counts.moved_bytes <= 6e9
+    assert ("chunk_outputs", 64 * 16 * 8) in [launch[:2] for launch in counts.launches]
+
+
+@pytest.mark.parametrize(("batch", "summaries"), [(2, 2), (128, 0)])
+def test_a_scan_is_cut_in_time_only_if_the_card_would_be_idle(batch, summaries):
+    launches = count_step(CrossScan(96), tokens(batch, 21_760, 96), *bands(128)).launches
+    assert min(each.warps for each in launches) >= 8 * 132
+    assert sum(each.kernel == "scan_summaries" for each in launches) == summaries
 
 
 @pytest.mark.parametrize("name", _families())

@@ -1,16 +1,20 @@
 """The doctor finds faults and says how to mend them, and the GPU check runs on a CPU too."""
 
 import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
 import torch
+from helpers import ROOT
 
 from saccade_nb.bench import _doctor as doctor
 from saccade_nb.bench import _gpu_check as gpu_check
 from saccade_nb.ssm import Mamba
 from saccade_nb.ssm.backends import Operation
-from saccade_nb.ssm.backends._choice import BACKENDS
+from saccade_nb.ssm.backends._dispatch import BACKENDS
 from saccade_nb.training.learner import Learner
 
 
@@ -73,13 +77,23 @@ def test_the_whole_examination():
 
 @pytest.mark.full
 @pytest.mark.skipif(torch.cuda.is_available(), reason="make gpu-check does the real thing")
-def test_the_gpu_checks_rehearsal():
-    figures = gpu_check.check_gpu(600, lambda note: None)
-    rows = [row for part in figures.values() for row in part.values()]
-    assert len(rows) == 5 and all(row.get("per_second", row.get("ratio", 0)) > 0 for row in rows)
+def test_the_gpu_checks_rehearsal_on_a_bare_server(tmp_path):
+    absent = "nbformat nbclient tomli_w ipywidgets anywidget pillow_heif pycocotools nbdev datasets"
+    absent += " IPython"
+    hiding = f"import sys; sys.modules.update(dict.fromkeys({absent.split()}))"
+    (tmp_path / "sitecustomize.py").write_text(hiding)
+    command = [sys.executable, "tools/gpu_check.py", "--out", tmp_path / "gpu.json"]
+    subprocess.run(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": f"{ROOT}:{tmp_path}"})
+    figures = json.loads((tmp_path / "gpu.json").read_text())
+    assert figures["finished"] and figures["problems"][1:] == []
+    rows = [row for part in gpu_check._TABLES for row in figures[part].values()]
+    assert len(rows) > 8 and all(row.get("per_second", row.get("ratio", 0)) > 0 for row in rows)
     assert gpu_check.as_markdown(figures).count("| `mambaeye_micro` |") == 3
 
 
 def test_the_gpu_check_says_what_it_had_no_time_for():
-    table = gpu_check.as_markdown(gpu_check.check_gpu(-1))
+    figures = {}
+    for table, name, row in gpu_check.check_gpu(-1):
+        figures.setdefault(table, {})[name] = row
+    table = gpu_check.as_markdown(figures)
     assert table.count("no time was left") == table.count("\n| `") > 0

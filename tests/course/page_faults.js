@@ -22,6 +22,10 @@ async () => {
     }
   }
 
+  for (const output of all(".cell-output pre")) {
+    if (output.scrollWidth > output.clientWidth + 2) faults.push("an output is cut off");
+  }
+
   for (const table of all("table")) {
     const texts = document.createTreeWalker(table, NodeFilter.SHOW_TEXT);
     const range = new Range();

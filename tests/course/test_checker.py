@@ -5,9 +5,9 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from IPython.core.formatters import DisplayFormatter
 
-from saccade_nb.course._cases.table import CASES, PROJECTS, Wrong, expect
-from saccade_nb.course.exercises import check
+from saccade_nb.course.exercises import CASES, PROJECTS, Wrong, check, expect
 
 
 def _case():
@@ -29,7 +29,30 @@ def said(request, monkeypatch, capsys):
     """What `check` prints, where the task is to return the argument."""
     table, entry = (CASES, _case) if request.param == "exercise" else (PROJECTS, _stages)
     monkeypatch.setitem(table, "<lambda>", entry)
-    return lambda answer: check(answer) or capsys.readouterr().out
+
+    def say(answer):
+        verdict, text = check(answer), capsys.readouterr().out
+        assert text == f"{verdict.report}\n" and bool(verdict) == text.startswith("Correct")
+        return text
+
+    return say
+
+
+def test_the_result_is_true_only_for_a_pass_and_adds_nothing_to_a_cell(capsys):
+    def attempt(body):
+        def half_life(dt, A):
+            return body(dt, A)
+
+        return check(half_life)
+
+    def blank(dt, A):
+        raise NotImplementedError
+
+    found = [attempt(f) for f in (lambda dt, A: -math.log(2) / (dt * A), lambda dt, A: dt, blank)]
+    assert [bool(verdict) for verdict in found] == [True, False, False]
+    assert [verdict.attempted for verdict in found] == [True, True, False]
+    capsys.readouterr()
+    assert DisplayFormatter().format(found[0]) == ({}, {}) and capsys.readouterr().out == ""
 
 
 def test_a_missing_return_is_named(said):

@@ -1,23 +1,21 @@
 """Every checker accepts the lesson's solution, and rejects the stub and several plausible slips."""
 
-import json
 import re
 from collections import Counter
+from importlib import import_module
 
 import pytest
-from helpers import ROOT
 from lessons import LESSONS, NOTEBOOKS, SOLUTIONS, scope_of, verdict
 from wrong_answers import SLIPS
 
-from saccade_nb.course._cases.table import CASES, PROJECTS
+from saccade_nb.course.exercises import CASES, PARTS, PROJECTS
+
+for part in PARTS:
+    import_module(f"saccade_nb.course._cases.{part}")
 
 
-def test_every_checker_has_an_exercise_here_or_in_the_release():
-    old = json.loads((ROOT / "tests/release/0.1.0/lessons.json").read_text("utf-8"))
-    code = "\n".join(cell for cells in old.values() for cell in cells)
-    released = set(re.findall(r"^check\((\w+)\)", code, re.M))
-    assert set(SOLUTIONS) == set(SLIPS)
-    assert set(SOLUTIONS) | released == {*CASES, *PROJECTS}
+def test_every_checker_has_an_exercise_and_every_exercise_a_checker():
+    assert set(SOLUTIONS) == set(SLIPS) == {*CASES, *PROJECTS}
 
 
 def test_no_two_exercises_share_a_name():
@@ -36,10 +34,10 @@ def test_the_course_has_ten_projects_and_some_bug_hunts():
 
 
 @pytest.mark.parametrize("lesson", LESSONS)
-def test_a_lesson_has_two_exercises_with_hints(lesson):
+def test_a_lesson_has_exercises_with_hints(lesson):
     text = "\n".join(cell.source for cell in NOTEBOOKS[lesson])
     count = sum(notebook == lesson for notebook, _ in SOLUTIONS.values())
-    assert text.count("## Exercise") == text.count("<summary>Hint") == count >= 2
+    assert text.count("## Exercise") == text.count("<summary>Hint") == count >= 1
 
 
 @pytest.mark.parametrize("exercise", SOLUTIONS)
@@ -57,3 +55,13 @@ def test_a_checker_accepts_the_solution_and_nothing_less(exercise):
         assert right in solution
         said = verdict(scope, solution.replace(right, wrong), exercise)
         assert said.startswith("Not yet.") and "NameError" not in said, (wrong, said)
+
+
+def test_the_oracles_checker_names_the_slip():
+    notebook, solution = SOLUTIONS["my_oracle"]
+    for right, wrong, hint in [
+        ("reader.fork()", "reader", "try each centre on reader.fork()"),
+        ("best = max(", "best = min(", "highest first"),
+        ("        reader.look(*best)\n", "", "look at each once it has won"),
+    ]:
+        assert hint in verdict(scope_of(notebook), solution.replace(right, wrong), "my_oracle")

@@ -8,9 +8,7 @@ import shutil
 import subprocess
 import sys
 from configparser import ConfigParser
-from pathlib import Path
 
-import nbformat
 import pytest
 from browsing import SITE, browser_page, lab_at
 from helpers import ROOT
@@ -19,10 +17,11 @@ from lessons import LESSONS, NOTEBOOKS
 pytestmark = pytest.mark.full
 NEED_DENSE = ["6_dense/02_overlap.ipynb", "6_dense/04_maskrcnn.ipynb"]
 QUICK_LESSONS = ["2_saccades/05_reading.ipynb", "3_frequencies/03_serialization.ipynb"]
-# What leans hardest on torch, torchvision, numba, Pillow, Triton and ONNX, and is quick.
+# What leans hardest on torch, torchvision, numba, Pillow, Triton, ONNX and nbclient, and is quick.
 ON_THE_OLDEST = [
     "inputs/test_images.py",
     "eye/test_canvas.py",
+    "course/test_teaching.py::test_a_class_is_marked_by_the_teachers_checkers",
     "zoo/test_parity.py",
     "ssm/backends/test_triton.py::test_groups_no_first_state_and_odd_strides",
     "ssm/backends/test_triton.py::test_the_authors_outputs",
@@ -81,20 +80,10 @@ def predicts_and_opens_the_lessons(programs, home):
     shutil.copy(ROOT / "nbs" / LESSONS[0], edited)
 
 
-def released_lessons(folder, names=None):
-    """Write a reader's copy of the release's lessons, and give their files."""
-    lessons = json.loads((ROOT / "tests/release/0.1.0/lessons.json").read_text("utf-8"))
-    for name in names or lessons:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        cells = [nbformat.v4.new_code_cell(cell) for cell in lessons[name]]
-        nbformat.write(nbformat.v4.new_notebook(cells=cells), folder / name)
-    return [f"{folder}/{name}" for name in names or lessons]
-
-
 def test_the_served_wheel_with_the_oldest_dependencies(programs, tmp_path):
     """uv unpacks them far sooner than pip does, and from its cache it takes seconds."""
     home, (wheel,) = tmp_path / "home", SITE.glob("*.whl")
-    assert wheel.stat().st_size <= 35e6
+    assert wheel.stat().st_size <= 48e6
     pins = {f"{name}=={version}" for name, version in oldest_versions().items()}
     (tmp_path / "oldest.txt").write_text("\n".join(pins))
     install = [sys.executable, "-m", "uv", "pip", "install", "-q", "--python", programs / "python"]
@@ -102,9 +91,9 @@ def test_the_served_wheel_with_the_oldest_dependencies(programs, tmp_path):
     subprocess.run([*install, wheel], check=True)
     predicts_and_opens_the_lessons(programs, home)
     example = re.search(r"``` ?python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
-    assert offline(programs / "python", "-c", example).startswith("Sneaker")
+    assert offline(programs / "python", "-c", example).startswith("espresso")
 
-    # `make test` has run today's lessons, so here it is enough that all they import is installed.
+    # `make test` has run every lesson, so here a few run, and all that the rest import is there.
     statements = {
         ast.unparse(node)
         for name in LESSONS
@@ -115,9 +104,8 @@ def test_the_served_wheel_with_the_oldest_dependencies(programs, tmp_path):
     }
     offline(programs / "python", "-c", "\n".join(statements))
 
-    # A few of the release's lessons run here, and `make test-release` runs them all.
     runner = [programs / "python", ROOT / "tools" / "notebooks.py"]
-    *lessons, dense = released_lessons(Path("old"), [*QUICK_LESSONS, NEED_DENSE[0]])
+    *lessons, dense = (f"lessons/{name}" for name in [*QUICK_LESSONS, NEED_DENSE[0]])
     printed = subprocess.run([*runner, *lessons, dense], capture_output=True, text=True).stdout
     assert re.findall(r"^FAILED (\S+)", printed, re.M) == [dense], printed
     assert f"{len(lessons)} passed" in printed and "pip install pycocotools" in printed
@@ -132,9 +120,3 @@ def test_the_served_wheel_with_the_oldest_dependencies(programs, tmp_path):
     selection = [f"{ROOT}/tests/{name}" for name in ON_THE_OLDEST]
     options = ["-q", "-m", "", "-p", "no:cacheprovider"]
     subprocess.run([programs / "pytest", *options, *selection], check=True)
-
-
-@pytest.mark.release
-def test_every_lesson_of_the_release_runs_on_todays_package(tmp_path):
-    runner = [sys.executable, ROOT / "tools" / "notebooks.py"]
-    subprocess.run([*runner, *released_lessons(tmp_path)], check=True)

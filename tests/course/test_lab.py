@@ -73,7 +73,7 @@ class Lab:
 
     def upload(self, file):
         with self.page.expect_file_chooser() as chooser:
-            self.here.get_by_role("button", name="Your picture").first.click()
+            self.here.get_by_role("button", name="Your image").first.click()
         chooser.value.set_files(file)
 
     def menu(self, name):
@@ -135,19 +135,30 @@ def test_a_photo_over_the_servers_limit_is_read_and_a_huge_file_refused(tour, tm
     Image.fromarray(noise).save(tmp_path / "phone.png", compress_level=0)
     assert (tmp_path / "phone.png").stat().st_size > 11e6
     tour.redraws(lambda: tour.upload(tmp_path / "phone.png"))
-    expect(tour.menu("picture")).to_have_value("phone.png")
+    expect(tour.menu("image")).to_have_value("phone.png")
     with (tmp_path / "film.png").open("wb") as file:
         file.truncate(250_000_000)
     tour.upload(tmp_path / "film.png")
     expect(tour.here.get_by_text("film.png: it has 250 MB")).to_be_visible()
 
 
+def test_a_very_large_photo_gets_a_word_and_then_an_answer_or_a_reason(tour, tmp_path):
+    for name, size in {"large.png": (12_000, 9000), "vast.png": (20_000, 15_000)}.items():
+        Image.new("1", size).save(tmp_path / name)
+    tour.upload(tmp_path / "large.png")
+    expect(tour.here.get_by_text("Working…")).to_be_visible()
+    expect(tour.here.get_by_text("Working…")).to_have_count(0)
+    expect(tour.menu("image")).to_have_value("large.png")
+    tour.upload(tmp_path / "vast.png")
+    expect(tour.here.get_by_text("20000 x 15000 pixels")).to_be_visible()
+
+
 def test_an_upload_shows_the_final_guess_and_can_be_repeated(tour):
     for _ in range(2):
-        tour.redraws(lambda: tour.menu("picture").select_option("coat"))
+        tour.redraws(lambda: tour.menu("image").select_option("coat"))
         tour.redraws(lambda: tour.slide("glimpse", 3))
         tour.upload(sample_picture("bag"))
-        expect(tour.menu("picture")).to_have_value("bag.png")
+        expect(tour.menu("image")).to_have_value("bag.png")
         expect(tour.readout("glimpse")).to_have_text("64")
 
 
@@ -210,6 +221,21 @@ def test_a_saved_widget_reopens_as_its_still_picture(lab):
     expect(lab.here.locator(".jp-OutputArea img:visible")).to_have_count(1)
 
 
+def test_after_a_restart_a_widget_is_a_still_image_that_says_what_to_do(lab):
+    lab.run("restarted.ipynb", ONE_BOX)
+    expect(lab.picture).to_be_visible()
+    lab.page.evaluate(f"{NOTEBOOK}.sessionContext.restartKernel()")
+    expect(lab.here.get_by_text("to get its controls back")).to_be_visible()
+    expect(lab.picture).to_be_hidden()
+
+
+def test_a_link_to_a_heading_lands_on_it(lab):
+    lab.open("reference/how_to.ipynb")
+    lab.here.get_by_role("link", name="The models page").first.click()
+    heading = lab.page.locator("h2:visible", has_text="Fine-tuning")
+    expect(heading).to_be_in_viewport()
+
+
 @pytest.mark.parametrize("name", ["course_map.ipynb", "reference/api.ipynb"])
 def test_a_reference_page_opens_with_its_code_folded(lab, name):
     lab.open(name)
@@ -237,4 +263,5 @@ def test_training_shows_progress_and_survives_an_interrupt(lab):
         }}"""
     )
     lab.command("notebook:run-cell")
-    expect(output).to_contain_text("No model has finished training")
+    expect(output).to_contain_text("has not finished training")
+    assert "widget-view" not in lab.page.evaluate(f"JSON.stringify({NOTEBOOK}.model.toJSON())")

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from itertools import product
 
 import pytest
 import torch
@@ -20,6 +21,7 @@ from saccade_nb.inputs.images import stretch
 pytestmark = pytest.mark.full
 FLOWERS, CLUTTER = "saccade_micro.flowers", "saccade_micro.clutter"
 expect.set_options(timeout=120_000)
+LOOKS, BANDS = "saccade_tiny.imagenet", "vitmamba_tiny.imagenet"
 MODELS = [FLOWERS, CLUTTER, "saccade_micro.imagenette", "fovea_micro.imagenette"]
 MODELS += ["mambaeye_micro.fashion", "mambaeye_micro.imagenette"]
 # Move the slider to each of the first `count` looks, and read the bars and the frame.
@@ -60,14 +62,18 @@ class Live:
         self.ready()
 
     def model(self, name):
-        self.reread("model", name)
+        if name.endswith("imagenette"):  # it has no sample to read
+            self.choose("model", name)
+            expect(self.root.get_by_role("progressbar")).to_be_hidden()
+        else:
+            self.reread("model", name)
 
     def press(self, name):
         self.root.get_by_role("button", name=name, exact=True).click()
 
     def offer(self, file):
         with self.page.expect_file_chooser() as chooser:
-            self.press("Your picture")
+            self.press("Your image")
         chooser.value.set_files(file)
 
     def give(self, file):
@@ -83,7 +89,7 @@ class Live:
         expect(self.slider).to_have_attribute("max", str(count))
 
     def shown(self, count=24):
-        """Each look's box in shares of the picture, and the probabilities after it."""
+        """Each look's box in shares of the image, and the probabilities after it."""
         looks = torch.tensor(self.root.evaluate(SHOWN, count))
         return looks[:, :4], looks[:, 4:]
 
@@ -145,9 +151,39 @@ def close(found, expected, tolerance=0.01):
 
 
 def test_the_menu_has_every_shipped_glimpse_model(home):
-    offered = home.root.get_by_role("combobox", name="model").locator("option").all_inner_texts()
-    folders = (ROOT / "saccade_nb/data/models").iterdir()
-    assert set(offered) == set(MODELS) == {f.name for f in folders if "globalmamba" not in f.name}
+    options = home.root.get_by_role("combobox", name="model").locator("option")
+    shipped = {
+        f.name for f in (ROOT / "saccade_nb/data/models").iterdir() if "global" not in f.name
+    }
+    assert {option.get_attribute("value") for option in options.all()} == shipped
+    assert not re.search(r"_|\w\.\w", " ".join(options.all_inner_texts()))
+
+
+def test_the_1000_class_models_give_pythons_answers(home, tmp_path):
+    Image.open(sample_picture("scene")).save(scene := tmp_path / "scene.png")
+    home.model(LOOKS)
+    home.give(scene)
+    (boxes, probs), expected = home.shown(), predict(LOOKS, scene)
+    close(boxes, shares(expected), 0.01)
+    close(probs, expected.history.topk(5).values, 0.05)
+    expect(home.status).to_contain_text(re.compile("6 looks: (tabby|tiger cat|Egyptian cat)"))
+
+    Image.open(sample_picture("coffee")).save(cup := tmp_path / "cup.png")
+    home.model(BANDS)
+    home.give(cup)
+    close(home.shown()[1], predict(BANDS, cup, stop_at=1.0).history.topk(5).values, 0.08)
+    expect(home.status).to_contain_text("2 bands: espresso")
+
+
+def test_a_model_with_no_samples_of_its_classes_asks_for_a_photo(visit):
+    live = visit("5_fovea/learning_where_to_look.html")
+    live.root.scroll_into_view_if_needed()
+    live.ready()
+    live.model("fovea_micro.imagenette")
+    expect(live.root.get_by_text("Give it a photo of one of these")).to_be_visible()
+    expect(live.root.get_by_text("It knows only these 10 classes")).to_be_visible()
+    expect(live.root.locator(".live-samples button")).to_have_count(0)
+    live.page.close()
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -158,9 +194,9 @@ def test_a_model_looks_where_python_does_and_gives_its_probabilities(home, photo
         side, tolerance = load_model(name).img_size, 1e-3
         Image.open(photo).resize((side, side)).save(photo := photo.with_stem("square"))
     home.model(name)
+    home.give(photo)
     if options:
         home.reread("path", "hilbert")
-    home.give(photo)
     (boxes, probs), expected = home.shown(), predict(name, photo, **options)
     home.has_looks(len(expected.history))
     close(boxes, shares(expected), 1e-4)
@@ -186,8 +222,11 @@ def test_the_visitor_steers_by_mouse_and_by_keyboard(home, photo, name):
     home.model(name)
     home.give(photo)
     home.choose("zoom", "close")
+    home.press("Next look")  # at the end of its own reading, it goes on
+    home.has_looks(load_model(name).task.steps + 1)
+    home.press("Start again")
     home.sheet.click(position=home.at(0.4, 0.6))
-    home.has_looks(2)  # it has started again from the glance
+    home.has_looks(2)
     expect(home.root.get_by_text("the policy's choice")).to_be_visible(visible=name == FLOWERS)
     home.choose("zoom", "wide")
     for key in ["ArrowDown", "ArrowLeft", "ArrowLeft", "Enter"]:
@@ -199,6 +238,10 @@ def test_the_visitor_steers_by_mouse_and_by_keyboard(home, photo, name):
     model = load_model(name)
     sharpest = model.task.levels(model) - 1
     close(probs, in_python(name, photo, boxes, [0, sharpest, sharpest - 1]))
+
+    home.press("Next look")
+    home.has_looks(4)
+    close(home.shown()[0][:3], boxes)
 
     home.slider.press("Home")  # a look from an earlier state forgets those that came after
     home.press("Next look")
@@ -220,14 +263,53 @@ def test_a_turned_48_megapixel_photo_is_upright_and_a_text_gets_a_sentence(home,
         patches.append(pixels(home.root.get_by_role("img", name="Input")))
     close(*patches, 0.02)
 
-    (tmp_path / "<b>notes.jpg").write_text("not a picture")
+    (tmp_path / "<b>notes.jpg").write_text("not an image")
     home.offer(tmp_path / "<b>notes.jpg")
-    expect(home.root.get_by_role("alert")).to_contain_text("<b>notes.jpg is not a picture")
+    expect(home.root.get_by_role("alert")).to_contain_text("<b>notes.jpg is not an image")
     home.root.evaluate(DROP, [])
-    expect(home.root.get_by_role("alert")).to_contain_text("dropped.png is not a picture")
+    expect(home.root.get_by_role("alert")).to_contain_text("dropped.png is not an image")
     home.root.evaluate(DROP, list(sample_picture("bag").read_bytes()))
     home.ready("dropped.png")
     expect(home.root.get_by_role("alert")).to_be_hidden()
+
+
+def test_each_visit_deals_anew_and_every_round_can_be_won(visit):
+    card, dealt = json.loads((SITE / f"live/{CLUTTER}.json").read_bytes()), set()
+    live = visit("5_fovea/learning_where_to_look.html")
+    for wins in range(4):
+        live.root.scroll_into_view_if_needed()
+        live.ready()
+        expect(live.status).to_contain_text(re.compile(f"glance.*10 looks at most.*you {wins},"))
+        dealt.add(name := live.root.get_attribute("data-ready"))
+        canvas = next(sample for sample in card["samples"] if sample["name"] == name)
+        reader = Reader(CLUTTER, SITE / "live" / canvas["file"])
+        reader.look()
+        centres = (reader.choices().boxes[:, :2] + 8).tolist()
+        row, col = max(centres, key=lambda at: reader.fork().look(*at)[canvas["label"]])
+        live.sheet.click(position=live.at(row / 128, col / 128))
+        expect(live.status).to_contain_text("You win!")
+        live.page.reload()
+    assert len(dealt) > 1
+    live.root.scroll_into_view_if_needed()
+    live.ready()
+    live.sheet.dblclick(position=live.at(0.01, 0.01), delay=200)
+    live.page.wait_for_timeout(500)
+    live.has_looks(2)
+    live.model(FLOWERS)
+    live.model(CLUTTER)
+    live.press("Play against the policy")
+    expect(live.status).to_contain_text("you 4,")
+    live.page.close()
+
+
+def test_no_canvas_is_won_by_staring_at_a_corner():
+    canvases = json.loads((SITE / f"live/{CLUTTER}.json").read_bytes())["samples"]
+    assert len(canvases) == 48
+    model = load_model(CLUTTER)
+    for canvas, corner in product(canvases, product([1, 126], repeat=2)):
+        reader = Reader(model, SITE / "live" / canvas["file"])
+        beliefs = [reader.look(), *(reader.look(*corner) for _ in range(9))]
+        assert torch.stack(beliefs)[:, canvas["label"]].max() < 0.5, (canvas, corner)
 
 
 def test_the_game_is_drawn_by_copying_the_policy_and_lost_in_a_corner(home):
@@ -268,12 +350,12 @@ def test_on_a_phone_it_is_on_the_first_screen_and_outlasts_a_failed_download(vis
     expect(live.root.get_by_text(re.compile("Loading the model: [1-9]"))).to_be_visible()
     expect(live.root.get_by_role("progressbar")).to_be_in_viewport()
     expect(live.root.get_by_role("link", name="CC BY")).to_be_visible()
-    expect(live.status).to_contain_text("daisy")
+    expect(live.status).to_contain_text("1,000 classes")
     held.pop().abort()
     expect(live.root.get_by_role("alert")).to_contain_text("Could not download")
     live.page.unroute("**/ort.wasm")
     live.press("Try again")
-    for look in ["2 looks", "8 looks"]:  # they are played one by one
+    for look in ["2 looks", "6 looks"]:  # they are played one by one
         live.page.wait_for_function(
             f"document.querySelector('.live-heading').innerText.includes('{look}')"
         )
@@ -284,8 +366,10 @@ def test_on_a_phone_it_is_on_the_first_screen_and_outlasts_a_failed_download(vis
     ]:
         expect(part).to_be_in_viewport(ratio=1)
     expect(live.root.get_by_role("button", name="Take a photo")).to_be_in_viewport()
+    font = "c => parseFloat(c.getContext('2d').font.split(' ')[1]) * c.clientWidth / c.width"
+    assert live.sheet.locator("canvas").evaluate(font) >= 12  # the numbers of the looks
     live.sheet.tap(position=live.at(0.5, 0.5))
-    live.has_looks(2)
+    live.has_looks(7)
     assert live.page.evaluate("document.documentElement.scrollWidth") == 390
     live.page.close()
 
@@ -298,19 +382,26 @@ def test_without_javascript_there_is_the_animation(visit):
 
 
 def test_the_bands_of_a_photo_are_pythons(visit, photo):
-    live = visit("3_frequencies/serialization.html")
+    live = visit(
+        "3_frequencies/serialization.html",
+        lambda page: page.route(
+            re.compile("index.json|sunflower.jpg"), lambda r: r.abort(), times=1
+        ),
+    )
     live.root.scroll_into_view_if_needed()
+    live.press("Try again")
     live.ready()
     live.give(photo)
-    square = load_image(photo)[:, :, 47:254]
     grids = Serializer(plan_bands(4)).grids(224, 224)
     canvases = live.root.locator(".live-bands canvas").all()
-    bands = band_images(stretch(square, 224, 224)[None])
+    bands = band_images(stretch(load_image(photo), 224, 224)[None])
     for canvas, band, (side, _) in zip(canvases, bands, grids, strict=True):
         close(pixels(canvas), shrink_to(band, 16 * side, 16 * side)[0].clamp(0, 1))
+    shape = canvases[-1].bounding_box()
+    assert abs(shape["width"] / shape["height"] - 301 / 207) < 0.05
     live.choose("bands", "6")
-    live.choose("order", "high_to_low")
+    live.choose("order", "high to low")
     live.slider.press("End")
     total = sum(rows * cols for rows, cols in Serializer(plan_bands(6)).grids(224, 224))
-    expect(live.status).to_contain_text(f"Token {total - 1} covers the whole picture")
+    expect(live.status).to_contain_text(f"Token {total - 1} covers the whole image")
     live.page.close()

@@ -58,7 +58,7 @@ def every_control_changes_the_picture_and_its_alt_text(explorer):
 
 def test_every_page_is_whole_and_fits_a_phone():
     files = [file for file in SITE.rglob("*.html") if "site_libs" not in file.parts]
-    sliders = figures = 0
+    files, sliders, figures = [f for f in files if "<title>Moved<" not in text_of(f)], 0, 0
     with site_page() as (page, base, problems):
         page.set_viewport_size(PHONE)
         for file in (file.relative_to(SITE).as_posix() for file in files):
@@ -126,10 +126,57 @@ def test_search_finds_a_lesson_and_puts_a_public_names_entry_first():
             first = results.first.get_attribute("href").lower()  # it cannot tell Sweep from sweep
             if not first.endswith(f"#api-{name.lower()}"):
                 problems.append(f"{name} finds {first}")
-        box.fill("zero-order hold")
+        box.fill('"zero-order hold"')
         results.and_(page.locator("[href*='linear_systems']")).first.click()
         page.get_by_role("heading", name="1.1 Linear state space models").first.wait_for()
         page.goto(base + "2_saccades/reading.html")
         page.get_by_role("link", name="predict", exact=True).first.click()
         page.wait_for_url("**/reference/api.html#api-predict")
     assert not problems, "\n".join(problems)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_text_stands_out_from_its_background(scheme):
+    faint = """axe.run({runOnly: ["color-contrast"]}).then(found => found.violations
+        .flatMap(rule => rule.nodes.map(node => `${node.html}: ${node.any[0].message}`)))"""
+    with site_page() as (page, base, _):
+        page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
+        for name in ["index", "8_converting/mixer", "reference/models", "reference/command_line"]:
+            page.goto(f"{base}{name}.html")
+            if name == "index":
+                page.locator(".live[data-ready]").wait_for()
+            page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+            page.add_script_tag(path=ROOT / "live/node_modules/axe-core/axe.min.js")
+            assert page.evaluate(faint) == [], name
+
+
+def test_old_addresses_a_phones_menu_a_dark_theme_and_no_network():
+    with site_page() as (page, base, _):
+        page.set_viewport_size(PHONE)
+        page.emulate_media(color_scheme="dark")
+        for old, heading in {
+            "2_saccades/watching": "2.5 Reading an image",
+            "4_training/sweeps": "Sweeping sizes and paths",
+            "4_training/checkpoints": "Checkpoints and resuming",
+            "7_experiments/depth": "7.2 What makes a better MambaEye?",
+            "7_experiments/bands": "7.4 Do the bands help?",
+        }.items():
+            page.goto(f"{base}{old}.html")
+            page.locator("h1.title", has_text=heading).wait_for()
+        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        assert max(map(int, re.findall(r"\d+", colour)[:3])) < 60
+
+        page.context.set_offline(True)
+        page.get_by_role("link", name="Download this notebook").click()
+        page.get_by_role("alert").get_by_text("could not be fetched").wait_for()
+
+        page.locator(".quarto-btn-toggle").first.click()
+        page.locator("#quarto-sidebar.show").wait_for()
+        widths = "all => Math.max(...all.map(each => each.getBoundingClientRect().right))"
+        assert page.locator("#quarto-sidebar, #quarto-sidebar *").evaluate_all(widths) <= 391
+
+
+def test_the_how_tos_grad_cam_runs_when_it_is_pasted_alone():
+    cells = NOTEBOOKS["reference/how_to.ipynb"]
+    exec(next(cell.source for cell in cells if "autograd.grad" in cell.source), scope := {})
+    assert scope["heat"].max() > 0

@@ -39,12 +39,12 @@ def test_a_downloaded_lesson_says_what_to_install_and_then_runs(programs, tmp_pa
         return subprocess.run([programs / "python", *words], capture_output=True, **options)
 
     with site_page() as (page, base, problems):
-        page.goto(base + "2_saccades/watching.html")
+        page.goto(base + "2_saccades/reading.html")
         with page.expect_download() as started:
             page.get_by_role("link", name="Download this notebook").click()
         lesson = folder / started.value.suggested_filename
         started.value.save_as(lesson)
-        assert lesson.name == "06_watching.ipynb"
+        assert lesson.name == "05_reading.ipynb"
         cells = nbformat.read(lesson, 4).cells
         assert any(f"]({base}2_saccades/loss.html)" in cell.source for cell in cells)
 

@@ -8,7 +8,7 @@ from pycocotools import mask as rle
 from test_dense import recipe_for
 
 from saccade_nb import create_model, evaluate, train
-from saccade_nb.dense._regions import load_regions
+from saccade_nb.dense._masks import load_regions
 from saccade_nb.dense.objects import load_objects
 
 
@@ -22,7 +22,7 @@ def write(file, values, palette=False):
 
 def pairs(root, pictures="images", masks="masks", ending="", values=(0, 1, 2), count=3):
     for i in range(count):
-        write(root / pictures / f"a_{i}.jpg", np.full((12, 18, 3), 50 * i))
+        write(root / pictures / f"a_{i}.jpg", np.full((12, 18, 3), 50 * i + len(pictures)))
         mask = np.tile(np.repeat(values, 18 // len(values)), (12, 1))
         write(root / masks / f"a_{i}{ending}.png", mask, palette=i % 2 == 0)
     return root
@@ -30,7 +30,7 @@ def pairs(root, pictures="images", masks="masks", ending="", values=(0, 1, 2), c
 
 @pytest.fixture
 def coco(tmp_path):
-    """Gaps in the ids, a polygon, both run-length codes, a crowd, and an empty box and picture."""
+    """Gaps in the ids, a polygon, both run-length codes, a crowd, and an empty box and image."""
     square = np.zeros((20, 30), np.uint8, order="F")
     square[2:6, 10:15] = 1
     packed = {"size": [20, 30], "counts": rle.encode(square)["counts"].decode()}
@@ -56,7 +56,7 @@ def coco(tmp_path):
         )
         (tmp_path / f"annotations/captions_{split}.json").write_text("{}")
         for image in content["images"]:
-            write(tmp_path / split / image["file_name"], np.zeros((20, 30, 3)))
+            write(tmp_path / split / image["file_name"], np.full((20, 30, 3), len(split)))
     return tmp_path
 
 
@@ -75,7 +75,7 @@ def test_coco_annotations(coco, caplog):
     assert "annotation 2 of é 8.png: its box is empty" in caplog.text
     assert (
         len(run.losses) == 3
-        and evaluate(run.model, coco / "annotations/instances_val2017.json").images == 3
+        and evaluate(run.model, coco / "annotations/instances_val2017.json", seen=True).images == 3
     )
 
 
@@ -144,7 +144,7 @@ def test_named_classes_score_masks_that_have_only_numbers(tmp_path):
     run = train(
         recipe_for("upernet", epochs=1, task=task), tmp_path, tmp_path / "run", progress=False
     )
-    report = evaluate(run.folder, tmp_path)
+    report = evaluate(run.folder, tmp_path, seen=True)
     assert report.class_names == ["sky", "road"] and report.confusion.sum(1).tolist() == [216, 216]
     write(tmp_path / "masks/a_1.png", np.full((12, 18), 9))
     with pytest.raises(ValueError, match=r"a_1\.png has the label 9"):
@@ -157,11 +157,15 @@ def test_named_classes_score_masks_that_have_only_numbers(tmp_path):
         (
             "masks/a_1.png",
             np.zeros((12, 17)),
-            r"a_1\.png is 17 x 12 pixels, but its picture is 18 x 12",
+            r"a_1\.png is 17 x 12 pixels, but its image is 18 x 12",
         ),
         ("masks/a_1.png", np.full((12, 18), 3), r"a_1\.png has the label 3.*task\.ignore=3"),
-        ("masks/a_1.png", np.full((12, 18, 3), [1, 2, 3]), r"a_1\.png holds colours"),
-        ("masks/b.png", np.zeros((12, 18)), r"picture for .*b\.png is missing"),
+        (
+            "masks/a_1.png",
+            np.full((12, 18, 3), [1, 2, 3]),
+            r"a_1\.png has the label #010203.*labelmap",
+        ),
+        ("masks/b.png", np.zeros((12, 18)), r"image for .*b\.png is missing"),
         ("images/b.png", np.zeros((12, 18)), r"mask for .*b\.png is missing"),
     ],
     ids=range(5),

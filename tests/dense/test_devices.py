@@ -11,12 +11,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import masks_to_boxes
 
 from saccade_nb import create_model
-from saccade_nb.dense.detection import DetectionTask
 from saccade_nb.dense.objects import load_objects
-from saccade_nb.dense.segmentation import SegmentationTask
-from saccade_nb.dense.upernet import _GridAverage
+from saccade_nb.dense.tasks import DetectionTask, SegmentationTask
+from saccade_nb.dense.upernet import GridAverage
 from saccade_nb.ssm import use_backend
-from saccade_nb.tasks.batch import _collate
+from saccade_nb.tasks.task import _collate
 
 SMALL = {"dim": 8, "depths": [1, 1, 1, 1], "width": 8}
 SCENE = load_objects("fashion_mini", "test", classes=[])[0]
@@ -26,6 +25,7 @@ SCENE = load_objects("fashion_mini", "test", classes=[])[0]
 def test_boxes_far_from_the_origin_are_not_rounded_under_autocast(dtype):
     """With no nudges, every box is an anchor, whatever the features."""
     model = create_model("maskrcnn_vmamba_micro", num_classes=2, proposals=5000, **SMALL).eval()
+    model.detector.roi_heads.detections_per_img = 100  # masks are slow, and not the subject
     heads = model.detector.rpn.head, model.detector.roi_heads.box_predictor
     with torch.no_grad():
         for weight in (w for head in heads for w in head.parameters()):
@@ -45,7 +45,7 @@ def test_boxes_far_from_the_origin_are_not_rounded_under_autocast(dtype):
 def test_pooling_by_matrices_is_adaptive_pooling(shape):
     x = torch.randn(2, 3, *shape)
     for cells in (1, 2, 3, 6):
-        close(_GridAverage(cells)(x), torch.nn.functional.adaptive_avg_pool2d(x, cells))
+        close(GridAverage(cells)(x), torch.nn.functional.adaptive_avg_pool2d(x, cells))
 
 
 class Recording(TorchDispatchMode):
@@ -90,7 +90,7 @@ def test_a_training_step_uses_only_operations_that_mps_has(name, arguments, task
     model, (image, objects) = create_model(name, num_classes=4, **arguments), SCENE
     label = {"uper": objects["masks"].any(0).long(), "mask": objects}.get(name[:4], 1)
     task, rng = model.task.changed(**task), np.random.default_rng(0)
-    batch = _collate([task._to_send(model, image, label, rng, True) for _ in range(2)])
+    batch = _collate([task.labelled(model, image, label, rng, True) for _ in range(2)])
     with use_backend("torch"), Recording() as recording:
         task.loss(model, batch).backward()
     assert len(recording.names) > 30 and not recording.names & not_on_mps

@@ -44,12 +44,12 @@ def test_the_watcher_follows_its_controls():
     assert widget.result.label == "Sneaker" and "Ankle boot" in widget.classes.value
     assert changes(widget, widget.slider, 30)
     assert changes(widget, widget.menus["path"], "raster")
-    assert changes(widget, widget.menus["picture"], "bag")
+    assert changes(widget, widget.menus["image"], "bag")
 
 
 def test_the_watcher_shows_the_fovea_zooming():
     widget = watch()
-    assert widget.menus["picture"].value == "coffee" and "parachute" in widget.classes.value
+    assert widget.menus["image"].value == "scene" and "parachute" in widget.classes.value
     widget.menus["path"].value = "raster"
     assert changes(widget, widget.menus["model"], "fovea_micro.imagenette")
     assert widget.menus["path"].disabled and widget.message.value == ""
@@ -60,13 +60,13 @@ def test_the_watcher_shows_the_fovea_zooming():
 def test_the_watcher_takes_uploads_and_survives_bad_ones():
     widget = watch(model="mambaeye_micro.fashion")
     upload(widget, "mine.png", sample_picture("bag").read_bytes())
-    assert (widget.menus["picture"].value, widget.result.label) == ("mine.png", "Bag")
+    assert (widget.menus["image"].value, widget.result.label) == ("mine.png", "Bag")
     assert widget.slider.value == len(widget.result.history)
     upload(widget, "cut.png", b"begun", size=9)
     assert "only a part" in widget.message.value
     upload(widget, "<b>notes.txt", b"words")
     assert "&lt;b&gt;notes.txt" in widget.message.value and "not an image" in widget.message.value
-    assert widget.menus["picture"].value == "mine.png" and changes(widget, widget.slider, 2)
+    assert widget.menus["image"].value == "mine.png" and changes(widget, widget.slider, 2)
 
 
 def test_the_watcher_switches_models_and_goes_back_when_offline(eye, monkeypatch, tmp_path):
@@ -95,13 +95,13 @@ def test_a_gif_has_a_frame_for_each_early_glimpse(eye, tmp_path):
 
 def test_the_band_explorer_follows_its_controls():
     widget = explore_bands(torch.rand(3, 5, 40))
-    for name, value in [("picture", "coffee"), ("cut", 1.0), ("bands", 8)]:
+    for name, value in [("image", "coffee"), ("cut", 1.0), ("bands", 8)]:
         assert changes(widget, widget.controls[name], value)
     assert widget.controls["cut"].value == 2 / 128
 
 
 def test_the_lowest_cut_says_how_many_coefficients_it_keeps():
-    figure = explore_bands()._draw(picture="cat", bands=4, cut=2**-6)
+    figure = explore_bands()._draw(image="cat", bands=4, cut=2**-6)
     assert figure.axes[1].get_title() == "keeps 7 of 33,376"
 
 
@@ -157,7 +157,7 @@ import importlib, pkgutil, sys
 sys.modules["ipywidgets"] = sys.modules["anywidget"] = None
 from saccade_nb import explore, predict, sample_picture
 for module in pkgutil.iter_modules(explore.__path__):
-    if module.name not in ("_explorer", "_glimpses", "_upload", "_watch"):
+    if module.name not in ("_explorer", "_glimpses", "_watch"):
         importlib.import_module(f"saccade_nb.explore.{module.name}")
 result = predict("mambaeye_micro.fashion", sample_picture("bag"), steps=2)
 result.save_plot("a.png"), result.save_gif("a.gif")

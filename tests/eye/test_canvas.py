@@ -1,4 +1,4 @@
-"""The authors' pipeline on the device, against pictures made step by step with other libraries."""
+"""The authors' pipeline on the device, against images made step by step with other libraries."""
 
 from types import SimpleNamespace
 
@@ -16,7 +16,7 @@ from saccade_nb.eye.glimpses import glimpse
 from saccade_nb.eye.task import GlimpseTask
 from saccade_nb.inputs._warping import Changes, blur_filter, homography, render
 from saccade_nb.inputs.images import read_pixels, resize
-from saccade_nb.tasks.batch import _collate
+from saccade_nb.tasks.task import _collate
 
 EYE = SimpleNamespace(patch_size=16, move_dim=8)
 CAT = resize(read_pixels(sample_picture("cat")), 90)
@@ -64,7 +64,7 @@ def test_a_tilt_is_pillows():
 
 @pytest.mark.parametrize("path", ["random", "hilbert"])
 def test_a_batch_gives_the_glimpses_of_its_finished_pictures(path, monkeypatch):
-    """Whatever the sizes and types of a picture's neighbours, and under autocast too."""
+    """Whatever the sizes and types of an image's neighbours, and under autocast too."""
     monkeypatch.setattr(_canvas, "_GROUP", 5)
     task = SMALL.changed(path=path)
     pictures = [CAT, CAT[:, :1, :1], CAT[:, :3], CAT.mT / 255, resize(CAT, 300), CAT[:, :, :20]] * 3
@@ -72,19 +72,24 @@ def test_a_batch_gives_the_glimpses_of_its_finished_pictures(path, monkeypatch):
     def each(make):
         return [make(image, np.random.default_rng(i)) for i, image in enumerate(pictures)]
 
-    batch = _collate(each(lambda image, rng: task._to_send(EYE, image, 0, rng, True)))
+    batch = _collate(each(lambda image, rng: task.labelled(EYE, image, 0, rng, True)))
     with torch.autocast("cpu", torch.bfloat16):
         found = task.glimpses(EYE, send_to_device(batch, "cpu"))
     for i, example in enumerate(each(lambda image, rng: task.example(EYE, image, rng, True))):
         for ours, plain in zip(found, glimpse(example["images"], example["positions"], 16, 8)):
             torch.testing.assert_close(ours[i], plain, atol=2e-4, rtol=0)
+        height, width = example["sizes"]
+        close(batch["images"][i, :, :height, :width], example["images"], 1e-3)
+        assert (
+            not batch["images"][i, :, height:].any() and not batch["images"][i, ..., width:].any()
+        )
 
 
 @pytest.mark.parametrize("canvas", [True, False])
 def test_no_value_is_read_back_from_the_device(canvas):
     """The meta device has no values to give, and refuses to mix with the host's tensors."""
     task, rng = SMALL.changed(canvas=canvas), np.random.default_rng(0)
-    batch = _collate([task._to_send(EYE, CAT, 0, rng, True) for _ in range(3)])
+    batch = _collate([task.labelled(EYE, CAT, 0, rng, True) for _ in range(3)])
     with pytest.MonkeyPatch.context() as patch:  # autocast does not know that device
         patch.setattr(torch, "autocast", lambda *_, **__: torch.no_grad())
         found = task.glimpses(EYE, send_to_device(batch, "meta"))
@@ -93,7 +98,7 @@ def test_no_value_is_read_back_from_the_device(canvas):
 
 def test_the_papers_recipe_draws_with_the_authors_chances_and_sends_no_padding():
     rng, photo = np.random.default_rng(0), CAT[:, :30, :40]
-    drawn = [PAPER._to_send(EYE, photo, 0, rng, True) for _ in range(1500)]
+    drawn = [PAPER.labelled(EYE, photo, 0, rng, True) for _ in range(1500)]
     batch = _collate(drawn)
     assert batch["pixels"].pixels.dtype == torch.uint8
     assert len(batch["pixels"].pixels) == batch["pixel_sizes"].prod(1).sum() <= 1500 * 30 * 40
@@ -116,7 +121,29 @@ def test_a_subclass_keeps_its_own_example():
             return example | {"images": 1 - example["images"]}
 
     task = Inverted(size=32, train_steps=4, canvas=True)
-    assert (task._to_send(EYE, 0 * CAT, 0, np.random.default_rng(0), True)["images"] == 1).all()
+    assert (task.example(EYE, 0 * CAT, np.random.default_rng(0), True)["images"] == 1).all()
+
+
+def test_a_subclass_that_reads_no_picture_keeps_the_fast_loader(eye):
+    class Weighted(GlimpseTask):
+        def example(self, model, image, rng, training):
+            return super().example(model, image, rng, training) | {"weight": torch.tensor(2.0)}
+
+        def loss(self, model, batch):
+            return batch["weight"].mean() * super().loss(model, batch)
+
+    losses = []
+    for task in (kind(size=32, train_steps=4, canvas=True) for kind in (GlimpseTask, Weighted)):
+        batch = _collate([task.labelled(eye, CAT, 0, np.random.default_rng(0), True)])
+        losses.append(task.loss(eye, batch))
+        assert "images" not in batch
+    close(losses[1], 2 * losses[0])
+
+
+def test_an_augmentation_of_ones_own_takes_the_canvass_place():
+    task = SMALL.changed(augmentation=torch.zeros_like)
+    example = task.example(EYE, CAT, np.random.default_rng(0), True)
+    assert "pixels" not in example and not example["images"].any()
 
 
 def test_a_run_on_a_canvas_is_the_same_with_workers(photos):

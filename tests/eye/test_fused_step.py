@@ -9,7 +9,8 @@ from torch import nn
 from torch.nn.utils.parametrize import register_parametrization
 
 from saccade_nb import Reader, create_model, load_model, sample_picture
-from saccade_nb.ssm import use_backend
+from saccade_nb.ssm import Mamba2, use_backend
+from saccade_nb.ssm.backends._glimpse import Packed
 
 CAT = sample_picture("cat")
 PLACES = [(0, 0), (33.3, 71.9), (150, 20), (100, 100), (5, 140), (60.5, 60.5)]
@@ -30,8 +31,9 @@ def same_as_the_modules(model, **options):
     with use_backend("reference"):
         theirs = read(twin, **options)
     close(ours.result().history, theirs.result().history)
-    assert torch.equal(ours.result().boxes, theirs.result().boxes) and theirs._packed is None
-    return ours._packed is not None
+    assert torch.equal(ours.result().boxes, theirs.result().boxes)
+    assert not isinstance(theirs._stream.state, Packed)
+    return isinstance(ours._stream.state, Packed)
 
 
 @pytest.mark.parametrize("name", ["mambaeye_micro.fashion", "mambaeye_micro.imagenette"])
@@ -47,6 +49,11 @@ def test_the_fovea_at_every_level():
 @pytest.mark.parametrize("more", [{"d_conv": 1}, {"d_conv": 2, "whiten": False}, {"expand": 1}])
 def test_odd_sizes(more):
     assert same_as_the_modules(create_model("mambaeye_micro", num_classes=3, **ODD | more).eval())
+
+
+def test_a_layer_with_groups_is_left_to_the_modules():
+    sizes = ODD | {"mixer": lambda dim: Mamba2(dim, 5, headdim=9, ngroups=2)}
+    assert not same_as_the_modules(create_model("mambaeye_micro", num_classes=3, **sizes).eval())
 
 
 def mixer(model):

@@ -16,7 +16,7 @@ def test_the_first_glimpse_is_the_whole_picture_and_later_ones_are_finer():
 
 
 def test_where_it_looks_depends_only_on_the_first_glimpse():
-    """Two pictures with the same lowest band, and nothing else in common."""
+    """Two images with the same lowest band, and nothing else in common."""
     spectra, draws = torch.randn(2, 3, 40, 56), torch.rand(1, 50, 3).expand(2, -1, -1)
     spectra[1, :, :8, :8] = spectra[0, :, :8, :8]
     sizes = torch.tensor([[40, 56]] * 2)
@@ -65,6 +65,23 @@ def test_calibration_finds_a_known_temperature():
     close(temperatures[:3], torch.tensor([3.0, 1.0, 0.5]), 0.05)
     whole = calibrated(distorted, temperatures)
     close(calibrated(distorted[:, 2:], temperatures, start=2), whole[:, 2:])
+
+
+def test_too_few_pictures_leave_the_temperatures_as_they_were():
+    model = load_model("fovea_micro.imagenette")
+    task, before = model.task.changed(steps=2), model.temperatures.clone()
+    batch = {
+        "images": torch.rand(30, 3, 16, 16),
+        "sizes": torch.full((30, 2), 16),
+        "draws": torch.rand(30, 2, 3),
+        "labels": torch.arange(30) % 10,
+    }
+    with torch.no_grad():
+        task.calibrate(model, [batch])
+        assert model.temperatures.equal(before)
+        task.calibrate(model, [batch, batch])
+        raw = next(task.streams(model, batch)).logits  # the old ones play no part in a new fit
+    close(model.temperatures, fit_temperatures(raw, batch["labels"]))
 
 
 def test_training_calibrates_on_held_out_pictures_and_never_on_a_test_split(tmp_path):

@@ -19,16 +19,19 @@ from saccade_nb import (
     load_model,
     predict,
     sample_picture,
+    sweep,
     train,
 )
 from saccade_nb._util.seeding import seeded
 from saccade_nb.explore import watch
-from saccade_nb.fovea import _saccade_task
-from saccade_nb.fovea._places import Retina
-from saccade_nb.fovea._rollout import Rollout, draw
+from saccade_nb.eye.reading import Stream
+from saccade_nb.fovea import rollout
 from saccade_nb.fovea.policy import policy_gradient_loss
+from saccade_nb.fovea.rollout import draw, looks_at
+from saccade_nb.fovea.windows import Retina
 from saccade_nb.inputs.images import DATA
-from saccade_nb.tasks.batch import _collate
+from saccade_nb.ssm.streaming import CannotStream
+from saccade_nb.tasks.task import _collate
 
 SHIPPED = ["saccade_micro.clutter", "saccade_micro.flowers", "saccade_micro.imagenette"]
 FLOWERS, PHOTO = "saccade_micro.flowers", sample_picture("sunflower")
@@ -85,13 +88,16 @@ def test_a_window_is_its_pixels_averaged():
 
 def test_stepping_gives_what_the_parallel_form_does():
     model = small()
-    rollout, tokens, logits, scores = Rollout.start(model, torch.rand(2, 3, 64, 64)), [], [], []
-    for choice in [[-1, 3], [5, -1], [30, 9]]:
-        rollout = rollout.look(torch.tensor(choice))
-        tokens.append(rollout.tokens), logits.append(rollout.logits)
-        scores.append(model.policy(rollout.state))
-    for ours, stepped in zip(model._both_heads(torch.stack(tokens, 1)), (logits, scores)):
-        close(ours, torch.stack(stepped, 1))
+    retina, which = Retina(torch.rand(2, 3, 64, 64), 16, model.sides), torch.arange(2)
+    path = torch.tensor([[-1, 5, 30, -1, 2], [3, -1, 9, 9, 4]])
+    stream, logits, scores = Stream(model.step), [], []
+    for choices in path.split(1, dim=1):
+        stream = stream.feed(looks_at(model, retina, which, choices, stream.last))
+        logits.append(stream.logits), scores.append(model.policy(stream.state))
+    looks = looks_at(model, retina, which, path)
+    assert looks.visits.equal(stream.last.visits) and looks.visits[1, 9] == 2
+    close(model(looks.patches, looks.moves), torch.cat(logits, 1))
+    close(model.scores(model.step(looks.patches, looks.moves)[1]), torch.stack(scores, 1))
 
 
 def test_looks_are_drawn_with_their_probabilities():
@@ -130,8 +136,8 @@ def test_branching_every_row_as_on_a_gpu_changes_no_loss_or_gradient(monkeypatch
     task = model.task.changed(train_steps=4)
     batch = batch_for(model, task)
     assert 0 < batch["explores"].sum() < 6
-    for rows in [_saccade_task._rows_to_branch, lambda explores: torch.arange(len(explores))]:
-        monkeypatch.setattr(_saccade_task, "_rows_to_branch", rows)
+    for rows in [rollout._rows_to_branch, lambda explores: torch.arange(len(explores))]:
+        monkeypatch.setattr(rollout, "_rows_to_branch", rows)
         loss = task.loss(model, batch)
         found.append([loss, *torch.autograd.grad(loss, list(model.parameters()))])
     for ours, expected in zip(*found):
@@ -152,20 +158,25 @@ def test_the_policy_trains_under_checkpointing_and_bfloat16():
 
 
 def test_training_teaches_a_policy_where_the_label_is(tmp_path):
-    def picture(label):  # stripes that the glance averages to grey, always in one corner
+    def picture(label, mark):  # stripes that the glance averages to grey, always in one corner
         image = torch.full((3, 32, 32), 0.5)
         stripes = (torch.arange(8) % 2).float().expand(8, 8)
         image[:, 24:, :8] = stripes.T if label else stripes
+        image[:, 0, 0] = mark  # so that no image is a copy of another
         return image, label
 
-    data = [picture(i % 2) for i in range(32)]
+    data = [picture(i % 2, i // 2 / 16) for i in range(32)]
     sizes = {"dim": 16, "depth": 1, "headdim": 8, "width": 4, "patch_size": 16, "img_size": 32}
     task = {"steps": 2, "train_steps": 2, "min_area": 1.0, "flip": 0.0, "explore": 0.0}
     recipe = Recipe(
-        model="saccade_micro", epochs=60, model_args=sizes | {"windows": [16]}, task=task
+        model="saccade_micro",
+        epochs=60,
+        validate_every=60,
+        model_args=sizes | {"windows": [16]},
+        task=task,
     )
     model = train(recipe, data, tmp_path, progress=False).model
-    assert evaluate(model, data).top1 == 1 and evaluate(model, data, steps=1).top1 == 0.5
+    assert [evaluate(model, data, steps=n, seen=True).top1 for n in (1, 2)] == [0.5, 1]
     assert predict(model, data[0][0]).boxes[1].tolist() == [16, 0, 16, 16]
 
 
@@ -206,7 +217,7 @@ def test_a_reader_can_be_steered_and_asked():
     reader.look(0, 500)
     close(reader.result().boxes[-1], torch.tensor([0, 300, 343 * 0.4, 200]))
     reader.show(sample_picture("daisy"))
-    assert len(reader.choices().probs) == 1  # a new picture starts with a glance
+    assert len(reader.choices().probs) == 1  # a new image starts with a glance
     with pytest.raises(ValueError, match="needs both"):
         reader.look(3)
     with pytest.raises(ValueError, match="does not choose"):
@@ -232,9 +243,35 @@ def test_random_looks_follow_the_seed_and_learned_ones_do_not():
         boxes(path="raster")
 
 
-def test_a_layer_that_cannot_stream_still_reads():
-    result = predict(small(mixer=lambda dim: nn.Linear(dim, dim)), PHOTO, steps=3)
-    assert result.history.shape == (3, 3)
+def test_a_layer_that_cannot_stream_reads_a_random_path_and_says_why_not_a_learned_one():
+    model = small(mixer=lambda dim: nn.Linear(dim, dim))
+    assert predict(model, PHOTO, steps=11, path="random").history.shape == (11, 3)
+    with pytest.raises(CannotStream, match="Linear cannot stream"):
+        predict(model, PHOTO, steps=3)
+
+
+def test_in_a_video_the_looks_follow_the_item():
+    model, items = load_model("saccade_micro.clutter"), load_dataset("fashion_mini", "test")
+    hits = 0
+    for item in range(4):
+        here, there = torch.zeros(2, 3, 128, 128, dtype=torch.uint8)
+        here[:, 10:38, 10:38] = there[:, 90:118, 90:118] = items[item][0]
+        reader = Reader(model, here)
+        for _ in range(5):
+            reader.look(), reader.look(), reader.show(here)
+        reader.show(there)
+        reader.look(20, 20)  # a look of our own is no reason to go by the last frame's glance
+        assert reader.choices().boxes.tolist() == [[0, 0, 128, 128]]
+        for _ in range(4):
+            reader.look()
+        hits += int((reader.result().boxes[-3:, :2] > 70).all(1).sum())
+    assert hits >= 9
+
+
+def test_a_sweep_compares_its_two_paths():
+    data = load_dataset("fashion_clutter", "test").subset(range(8))
+    found = sweep("saccade_micro.clutter", data, paths=["learned", "random"], progress=False)
+    assert [row["path"] for row in found.rows()] == ["learned", "random"]
 
 
 @pytest.mark.parametrize(
@@ -290,6 +327,7 @@ def test_the_policy_finds_the_item_and_random_looks_do_not():
 
 def test_the_flower_model_knows_the_sample_photos():
     names = json.loads((DATA / "picture_credits.json").read_text("utf-8"))
+    del names["scene"]
     wrong = [n for n in names if not predict(FLOWERS, sample_picture(n)).label.startswith(n)]
     assert wrong == ["rose"]  # as the model card says
 

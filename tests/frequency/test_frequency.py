@@ -10,7 +10,7 @@ from torch import nn
 from torchvision.models.swin_transformer import ShiftedWindowAttention
 
 from saccade_nb import create_model
-from saccade_nb.frequency import attention, band_images, dct2, idct2
+from saccade_nb.frequency import band_images, dct2, idct2
 from saccade_nb.frequency.attention import WindowAttention
 from saccade_nb.frequency.bands import band_mask
 from saccade_nb.frequency.serialization import Serializer, plan_bands
@@ -145,11 +145,3 @@ def test_the_other_models_are_not_causal_except_between_bands():
     band = torch.tensor([0] * 2 + [1] * 15 + [2] * 54)
     moved = dependence(create_model("globalmamba_micro").stages[0], GRIDS)
     assert torch.equal(moved, band[:, None] >= band)
-
-
-def test_a_gpus_layout_of_the_windows_gives_the_same_output(monkeypatch):
-    layer, x = attention.WindowAttention(8, 4, window=3, shifted=True), torch.randn(2, 41, 8)
-    layer.position_bias.data.normal_()
-    expected = layer(x, ((2, 3), (5, 7)))
-    monkeypatch.setattr(attention, "_by_window", attention._windows_as_heads)
-    close(layer(x, ((2, 3), (5, 7))), expected)

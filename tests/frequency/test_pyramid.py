@@ -1,7 +1,6 @@
-"""The pyramid's two readings of the bands, and which one a model's weights get."""
+"""The pyramid's two readings of the bands, of which its configuration chooses one."""
 
 import json
-import shutil
 
 import pytest
 import torch
@@ -9,18 +8,16 @@ from helpers import ROOT, close
 from safetensors.torch import load_file
 
 from saccade_nb import (
-    Recipe,
     create_model,
     create_transform,
     load_dataset,
     load_model,
     save_model,
-    train,
 )
 
 SMALL = {"num_classes": 10, "dim": 4, "depths": [1, 1, 1, 1], "img_size": 16}
 IMAGES = torch.randn(2, 3, 40, 56, generator=torch.Generator().manual_seed(0))
-# Version 0.1.0 stopped this run half-way, and recorded its logits and an unbroken run's losses.
+# A pyramid that drops its coarse bands, and the logits that it gave when it was saved.
 RELEASED = ROOT / "tests" / "formats" / "checkpoint_v1_pyramid"
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())
 
@@ -65,15 +62,19 @@ def test_a_fine_token_hears_the_coarse_one_that_covers_it(stages, heard):
     assert moved[4:].view(8, 8).equal(expected)
 
 
-def test_bare_weights_are_read_as_they_were_trained():
-    model, new = build(), build()
-    model.load_state_dict(load_file(RELEASED / "model.safetensors"))
-    close(model(IMAGES), torch.tensor(EXPECTED["logits"]))
-    again = build()
-    again.load_state_dict(model.state_dict())
-    assert again.coarse_stages == 2 and again(IMAGES).equal(model(IMAGES))
-    model.load_state_dict(new.state_dict())
-    assert model.coarse_stages == "all" and model(IMAGES).equal(new(IMAGES))
+def test_bare_weights_of_the_other_reading_are_refused_and_change_nothing():
+    model, dropping, weights = (
+        build(),
+        build(coarse_stages=2),
+        load_file(RELEASED / "model.safetensors"),
+    )
+    dropping.load_state_dict(weights)
+    close(dropping(IMAGES), torch.tensor(EXPECTED["logits"]))
+    for each, other in [(model, weights), (dropping, model.state_dict())]:
+        with pytest.raises(RuntimeError, match="all_bands"):
+            each.load_state_dict(other)
+    assert (model.config.coarse_stages, dropping.config.coarse_stages) == ("all", 2)
+    assert change(model(IMAGES), dropping(IMAGES)) > 0.01
 
 
 def test_a_few_weights_do_not_change_the_reading():
@@ -82,21 +83,20 @@ def test_a_few_weights_do_not_change_the_reading():
     assert model.coarse_stages == "all" and report.unexpected_keys == []
 
 
-@pytest.mark.parametrize(("given", "trained"), [(3, None), ("all", 2)])
+@pytest.mark.parametrize(("given", "trained"), [(3, "all"), ("all", 2)])
 def test_a_reading_that_was_asked_for_stands(given, trained, tmp_path):
     model, source = build(coarse_stages=given), build(coarse_stages=trained)
-    model.load_state_dict(source.state_dict())
+    model.load_state_dict(source.state_dict(), strict=False)
     assert model.coarse_stages == given and change(model(IMAGES), source(IMAGES)) > 0.01
     loaded = load_model(save_model(source, tmp_path), coarse_stages=given)
     assert loaded(IMAGES).equal(model(IMAGES))
 
 
 @pytest.mark.parametrize("name", ["globalmamba_micro", "upernet_globalmamba_micro"])
-@pytest.mark.parametrize("trained", [None, 2])
+@pytest.mark.parametrize("trained", ["all", 2])
 def test_the_reading_survives_saving_and_starting_a_new_model(name, trained, tmp_path):
-    model, source = build(name, dim=8), build(name, dim=8, coarse_stages=trained)
-    model.load_state_dict(source.state_dict())
-    folder = save_model(model, tmp_path)
+    source = build(name, dim=8, coarse_stages=trained)
+    folder = save_model(source, tmp_path)
     for each in (load_model(folder), create_model(name, pretrained=folder).eval()):
         assert each(IMAGES).equal(source(IMAGES))
 
@@ -106,19 +106,15 @@ def test_a_model_that_starts_from_vmamba_uses_its_bands(tmp_path):
     assert build(pretrained=folder).coarse_stages == "all"
 
 
-@pytest.mark.parametrize("said", [{}, {"coarse_stages": 2}])
-@pytest.mark.filterwarnings("ignore:.*began before its recipe was corrected")
-def test_a_released_run_ends_as_it_would_have(said, tmp_path):
-    folder = shutil.copytree(RELEASED, tmp_path / "run")
-    close(load_model(folder)(IMAGES), torch.tensor(EXPECTED["logits"]))
-    recipe = Recipe.load(folder / "recipe.toml").replace(model_args=said)
-    run = train(recipe, out=folder, progress=False)
-    assert run.losses == pytest.approx(EXPECTED["losses"], abs=1e-4)
-    assert load_model(folder)(IMAGES).equal(run.model.eval()(IMAGES))
-    assert load_model(folder).coarse_stages == 2
+def test_setting_the_reading_is_recorded_in_the_configuration(tmp_path):
+    model, built = build(), build(coarse_stages=2)
+    model.coarse_stages = 2
+    built.load_state_dict(model.state_dict())
+    assert model.config == built.config and model(IMAGES).equal(built(IMAGES))
+    assert load_model(save_model(model, tmp_path))(IMAGES).equal(built(IMAGES))
 
 
-@pytest.mark.parametrize("stages", ["every", 0, 5, 2.5])
+@pytest.mark.parametrize("stages", ["every", 0, 5, 2.5, None])
 def test_an_impossible_reading(stages):
     with pytest.raises((ValueError, TypeError), match="coarse_stages"):
         build(coarse_stages=stages)

@@ -1,5 +1,6 @@
 import io
 import struct
+import zlib
 
 import numpy as np
 import pillow_heif
@@ -9,6 +10,7 @@ from helpers import close
 from PIL import Image, ImageCms
 
 from saccade_nb import load_image, sample_picture
+from saccade_nb.inputs.images import picture_shape, read_pixels
 
 RGB = np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)
 EXPECTED = torch.tensor(RGB).permute(2, 0, 1) / 255
@@ -41,10 +43,29 @@ def test_every_kind_of_source_gives_the_same_tensor(tmp_path):
         start=1,
     )),
 )  # fmt: skip
-def test_exif_orientations_load_upright(orientation, stored):
+def test_exif_orientations_load_upright(orientation, stored, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    close(load_image(encoded(Image.fromarray(stored), exif=exif)), EXPECTED)
+    for kind in ["png", "tiff", "webp"]:
+        Image.fromarray(stored).save(file := tmp_path / f"a.{kind}", exif=exif, lossless=True)
+        close(load_image(file), EXPECTED)
+        assert picture_shape(file) == (6, 9)
+
+
+@pytest.mark.parametrize(
+    ("tag", "kind", "count", "value"),
+    [(282, 2, 3, b"72\0\0"), (296, 2, 2, b"2\0\0\0"), (305, 5, 1, struct.pack("<I", 38))],
+)
+def test_a_malformed_tag_does_not_stop_the_turn(tag, kind, count, value):
+    entries = struct.pack("<HHIHH", 274, 3, 1, 6, 0) + struct.pack("<HHI", tag, kind, count) + value
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + struct.pack("<III", 0, 3, 2)
+    close(load_image(encoded(Image.fromarray(np.rot90(RGB)), exif=exif)), EXPECTED)
+    assert load_image(encoded(Image.fromarray(RGB), "JPEG", exif=exif)).shape == (3, 9, 6)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_a_picture_whose_exif_is_no_exif_is_read_as_stored(kind):
+    assert load_image(encoded(Image.fromarray(RGB), kind, exif=b"Exif\0\0junk")).shape == (3, 6, 9)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF"])
@@ -130,6 +151,39 @@ def test_a_picture_with_more_bands_is_refused_by_their_number(bands):
         load_image(tiff.replace(entry.pack(277, 3, 1, 3), entry.pack(277, 3, 1, bands)))
 
 
-def test_twelve_bits_in_sixteen_get_a_warning():
-    with pytest.warns(UserWarning, match="12 bits"):
-        load_image(encoded(Image.fromarray(np.full((2, 2), 4000, np.uint16)), "TIFF"))
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+def test_fewer_bits_in_sixteen_are_refused_until_they_are_named(bits, monkeypatch):
+    ramp = np.linspace(0, 2**bits - 1, 50).round().astype(np.uint16)[None]
+    sources = [ramp, *(encoded(Image.fromarray(ramp), kind) for kind in ["PNG", "TIFF"])]
+    expected = torch.linspace(0, 1, 50).expand(3, 1, -1)
+    for source in sources:
+        with pytest.raises(ValueError, match=f"SACCADE_NB_BITS={bits} or 16"):
+            load_image(source)
+        close(load_image(source, bits=bits), expected, 0.003)
+        close(load_image(source, bits=16), expected * (2**bits - 1) / 65535, 0.003)
+    stated = encoded(Image.fromarray(ramp), "TIFF", tiffinfo={281: 2**bits - 1})
+    close(load_image(stated), expected, 0.003)
+    monkeypatch.setenv("SACCADE_NB_BITS", str(bits))
+    close(load_image(sources[1]), expected, 0.003)
+    with pytest.raises(ValueError, match=f"does not fit in {bits} bits"):
+        load_image(2 * ramp)
+
+
+def test_a_dim_16_bit_colour_file_is_refused():
+    def png(value):
+        header, row = struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0), struct.pack(">B3H", 0, *value)
+        chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(row), b"IEND"]
+        framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+        return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+    assert load_image(png([65535, 0, 0])).flatten().tolist() == [1, 0, 0]
+    with pytest.raises(ValueError, match="may hold 12 bits"):
+        load_image(png([4095, 0, 0]))
+    with pytest.raises(ValueError, match="save it with 8 bits"):
+        load_image(png([4095, 0, 0]), bits=12)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16, np.float32])
+def test_a_grey_picture_has_three_planes_of_its_own(kind):
+    """A loader cannot pin an expanded view."""
+    assert 0 not in read_pixels(np.zeros((4, 5), kind)).stride()

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from saccade_nb import sample_picture
-from saccade_nb.inputs import _like_timm as ours
+from saccade_nb.inputs import _operations as ours
 from saccade_nb.inputs.augment import Augmentation, random_crop
 
 theirs = pytest.importorskip("timm.data")

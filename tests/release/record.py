@@ -1,10 +1,12 @@
-"""Write down a release: PYTHONPATH=ITS_CHECKOUT python tests/release/record.py NEW_FOLDER"""
+"""Write down a release: PYTHONPATH=CHECKOUT:CHECKOUT/tests python tests/release/record.py FOLDER"""
 
+import ast
 import json
-import pkgutil
+import re
+import shutil
 import signal
 import sys
-from contextlib import chdir
+from contextlib import chdir, suppress
 from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
@@ -12,68 +14,95 @@ from unittest.mock import patch
 import surface
 
 import saccade_nb as nb
-from saccade_nb.cli import main
-from saccade_nb.training.progress import Progress
 
 CHECKOUT = Path(nb.__file__).parent.parent
+API = ["", ".ssm", ".ssm.family", ".eye", ".frequency", ".training", ".dense", ".experiments"]
+API += [".explore"]
 
 
-def names():
-    found = pkgutil.walk_packages(nb.__path__, "saccade_nb.")
-    modules = [nb, *(import_module(m.name) for m in found if "._" not in m.name)]
+def pages():
+    """The README, and each page's and lesson's visible cells, as (is it code, its text)."""
+    yield [(False, (CHECKOUT / "README.md").read_text("utf-8"))]
+    for file in sorted(CHECKOUT.glob("nbs/**/*.ipynb")):
+        if "toolbox" not in file.relative_to(CHECKOUT).parts:
+            cells = json.loads(file.read_text("utf-8"))["cells"]
+            cells = [(cell["cell_type"] == "code", "".join(cell["source"])) for cell in cells]
+            yield [cell for cell in cells if not re.search(r"#\| (hide|echo: false)", cell[1])]
+
+
+def shown_names():
+    """What the API page lists, what any page imports, and what a lesson exports."""
+    for module in (import_module(f"saccade_nb{package}") for package in API):
+        yield from (f"{module.__name__}:{name}" for name in module.__all__)
+    for cells in pages():
+        for is_code, text in cells:
+            if exported := re.match(r"#\| default_exp (\S+)", text):
+                module = import_module(f"saccade_nb.{exported[1]}")
+                yield from (f"{module.__name__}:{name}" for name in module.__all__)
+            for code in [text] if is_code else re.findall(r"``` ?python\n(.*?)```", text, re.S):
+                with suppress(SyntaxError):  # a fragment
+                    for node in ast.walk(ast.parse(code)):
+                        if isinstance(node, ast.ImportFrom) and "saccade_nb" in node.module:
+                            yield from (f"{node.module}:{each.name}" for each in node.names)
+
+
+def surface_shown():
+    text = "\n".join(text for cells in pages() for _, text in cells)
+    used = {"", *re.findall(r"[.`](\w+)", text)}
+
+    def members(name):
+        thing = surface.imported(name)
+        return {
+            member: parameters
+            for member, parameters in surface.describe(thing).items()
+            if member in used or (name.startswith("saccade_nb:") and getattr(thing, member).__doc__)
+        }
+
+    micros = [name for name in nb.list_models() if name.endswith("_micro")]
     return {
-        f"{module.__name__}:{name}": surface.describe(getattr(module, name))
-        for module in modules
-        for name in getattr(module, "__all__", [])
-    }
-
-
-def lessons():
-    files = [CHECKOUT / "nbs/00_tour.ipynb", *sorted(CHECKOUT.glob("nbs/[1-9]_*/*.ipynb"))]
-    return {
-        file.relative_to(CHECKOUT / "nbs").as_posix(): [
-            "".join(cell["source"])
-            for cell in json.loads(file.read_text("utf-8"))["cells"]
-            if cell["cell_type"] == "code"
-        ]
-        for file in files
+        "names": {name: members(name) for name in sorted(set(shown_names()))},
+        "attributes": {name: sorted(surface.attributes(name) & used) for name in micros},
     }
 
 
 def results():
-    return {
-        **{f"predict {i}": surface.predicted(*case) for i, case in enumerate(surface.PREDICTIONS)},
-        **{f"train {name}": surface.trained(name) for name in surface.TRAININGS},
-    }
+    models = [name for name in nb.list_models(pretrained=True) if ".in1k" not in name]
+    return {name: surface.predicted(name, "tulips", {}) for name in models}
 
 
-def runs():
-    """The same command twice: the first run ends, and the second is interrupted half way."""
+def runs(names, progress):
+    """Each run stopped half way, and the losses of the same run unbroken."""
 
     def interrupt(progress):
-        if len(progress.losses) == 3:
+        if len(progress.losses) == 2:
             signal.raise_signal(signal.SIGINT)
 
-    assert main(surface.TRAIN_COMMAND) == 0
-    with patch.object(Progress, "updated", interrupt):
-        assert main(surface.TRAIN_COMMAND) == 130
-    for lock in Path("runs").glob("*/.lock"):
-        lock.unlink()
+    for data in (Path(__file__).parent / "data").iterdir():
+        shutil.copytree(data, data.name)
+    for name in names:
+        recipe = nb.Recipe(updates=5, batch_size=4, backend="torch").replace(**surface.RUNS[name])
+        folder, losses = Path("half_done", name), nb.train(recipe, progress=False).losses
+        with patch.object(progress, "updated", interrupt), suppress(KeyboardInterrupt):
+            nb.train(recipe, out=folder, progress=False)
+        (folder / ".lock").unlink()
+        folder.with_suffix(".json").write_text(json.dumps(losses) + "\n")
+    for data in (Path(__file__).parent / "data").iterdir():
+        shutil.rmtree(data.name)
 
 
 if __name__ == "__main__":
+    from helpers import Progress
+
     Path(sys.argv[1]).mkdir()
     with chdir(sys.argv[1]):
         recipes = sorted(CHECKOUT.glob("saccade_nb/data/recipes/*.toml"))
-        tables = {
-            "names": names(),
+        tables = surface_shown() | {
             "commands": surface.commands(),
             "architectures": {name: surface.architecture(name) for name in nb.list_models()},
             "recipes": {file.stem: nb.Recipe.load(file.stem).to_toml() for file in recipes},
-            "lessons": lessons(),
             "results": results(),
         }
         for name, table in tables.items():
             lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in table.items()]
             Path(f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-        runs()
+        runs(surface.RUNS, Progress)

@@ -31,12 +31,49 @@ PREDICTIONS = [
     ("fovea_micro.imagenette", "coffee", {"steps": 300}),
     ("fovea_micro.imagenette", "cat", {"stop_at": 0.5}),
     ("globalmamba_micro.imagenette", "cat", {}),
-    ("globalmamba_micro.imagenette", "coffee", {"size": 75}),
+    ("globalmamba_micro.imagenette", "coffee", {"size": 75, "crop": 0}),
 ]
+TINY_PYRAMID = {"dim": 4, "depths": [1, 1, 1, 1]}
+TINY_SACCADE = {
+    "dim": 16,
+    "depth": 1,
+    "width": 4,
+    "img_size": 64,
+    "patch_size": 16,
+    "windows": [32],
+}
+# Runs that a release left half done. Their data is in the folder `data`.
+RUNS = {
+    "pyramid": {
+        "model": "globalmamba_micro",
+        "data": "photos",
+        "model_args": TINY_PYRAMID | {"img_size": 16},
+    },
+    "segmenter": {
+        "model": "upernet_globalmamba_micro",
+        "data": "regions",
+        "model_args": TINY_PYRAMID | {"width": 4},
+        "task": {"size": 32, "window": 32},
+    },
+    "fovea": {"model": "fovea_micro", "data": "photos", "holdout": 0.25, "ema": 0.5} | SMALL_EYE,
+    "saccade": {
+        "model": "saccade_micro",
+        "data": "photos",
+        "optimizer": "muon",
+        "model_args": TINY_SACCADE,
+        "task": {"steps": 3, "train_steps": 3},
+    },
+}
 TRAIN_COMMAND = shlex.split(
     "train mambaeye_micro updates=6 batch_size=8 ema=0.5 optimizer=muon model_args.dim=16 "
     "model_args.depth=1 model_args.patch_size=4 task.size=12 task.steps=4 task.train_steps=4"
 )
+
+
+def imported(name):
+    """What `from module import thing` gives, for `"module:thing"`."""
+    module, _, thing = name.partition(":")
+    return getattr(__import__(module, fromlist=[thing]), thing)
 
 
 def parameters(function):
@@ -73,7 +110,7 @@ def describe(thing):
 
 def commands():
     """Each command's arguments and flags, with their defaults."""
-    parser = cli.make_parser() if hasattr(cli, "make_parser") else cli._parser()
+    parser = cli.make_parser()
     (chooser,) = [a for a in parser._actions if isinstance(a, argparse._SubParsersAction)]
     return {
         name: {
@@ -86,14 +123,20 @@ def commands():
 
 def architecture(name, **arguments):
     """Its arguments, its task's settings, and a digest of its weights' names and shapes."""
-    with torch.device("meta"):
+    with torch.device("cpu" if name.endswith("_micro") else "meta"):
         model = nb.create_model(name, **arguments)
     shapes = sorted((key, *weight.shape) for key, weight in model.state_dict().items())
     return {
-        "arguments": model.arguments,
+        "arguments": model.config.arguments(),
         "task": vars(model.task),
         "weights": hashlib.sha256(repr(shapes).encode()).hexdigest()[:16],
     }
+
+
+def attributes(name):
+    """Those of a model, beyond a module's own."""
+    model = nb.create_model(name)
+    return {each for each in dir(model) if each[0] != "_"} - set(dir(torch.nn.Module()))
 
 
 def predicted(model, picture, options):
@@ -103,7 +146,7 @@ def predicted(model, picture, options):
 
 
 def trained(name):
-    """The losses of a short run, and then what its model makes of a picture."""
+    """The losses of a short run, and then what its model makes of an image."""
     data = nb.load_dataset().subset(range(120))
     run = nb.train(name, data, progress=False, updates=4, batch_size=8, **TRAININGS[name])
     return [*run.losses, *nb.predict(run.model, nb.sample_picture("bag")).probs.tolist()]

@@ -1,28 +1,34 @@
-"""Programs, lessons and runs made with the release still work. Never record its folder again."""
+"""What a release showed still works, or the changelog says what to do. Never record one again."""
 
-import ast
 import json
+import re
 import shutil
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pytest
 import surface
 import torch
-from helpers import close
+from helpers import ROOT, close
 from safetensors.torch import load_file
 
-from saccade_nb import Recipe, load_model
+from saccade_nb import Recipe, __version__, load_model, train
 from saccade_nb.cli import main
-from saccade_nb.training._corrections import uncorrected
 from saccade_nb.training.checkpoints import differences
 from saccade_nb.training.recipes import parse_recipe
 
-RELEASE = Path(__file__).parent / "0.1.0"
+HERE = Path(__file__).parent
+FIRST, LAST = HERE / "0.1.0", HERE / "0.1.0-4f27864"  # both called themselves 0.1.0
+CHANGELOG = (ROOT / "CHANGELOG.md").read_text("utf-8")
+QUOTED = " ".join(re.findall(r"`([^`]+)`", CHANGELOG))
 
 
-def recorded(table):
-    return json.loads((RELEASE / f"{table}.json").read_text("utf-8"))
+def recorded(table, release=LAST):
+    return json.loads((release / f"{table}.json").read_text("utf-8"))
+
+
+def named(word):
+    """Whether the changelog has `word` in code."""
+    return re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", QUOTED) is not None
 
 
 def takes_every_call(old, new):
@@ -52,64 +58,103 @@ def test_the_comparison_of_signatures(new, fine):
     assert takes_every_call(["a", "b=1", "*, d=3"], new) == fine
 
 
+def test_the_changelog_begins_with_this_version():
+    assert re.search(r"^## (\S+)", CHANGELOG, re.M)[1] == __version__
+
+
 def test_every_name_is_where_it_was_and_takes_the_same_calls():
     broken = []
     for name, members in recorded("names").items():
-        thing = resolve_name(name)
+        module, _, own = name.removeprefix("saccade_nb.").partition(":")
+        try:
+            thing = surface.imported(name)
+        except (ImportError, AttributeError):
+            broken += [] if named(own) or named(f"saccade_nb.{module}") else [name]
+            continue
         for member, old in members.items():
-            found = getattr(thing, member) if member else thing
-            # A new pyramid reads all its bands. tests/frequency/test_pyramid.py has old weights.
-            old = old and [each.replace("coarse_stages=2", "coarse_stages=None") for each in old]
-            if old is not None and not takes_every_call(old, surface.parameters(found)):
-                broken.append((name, member, old, surface.parameters(found)))
-    assert broken == []
+            if member and not hasattr(thing, member):
+                broken += [] if named(member) else [f"{name}.{member}"]
+            elif old is not None:
+                new = surface.parameters(getattr(thing, member) if member else thing)
+                changed = [re.search(r"\w+", each)[0] for each in old if each not in new]
+                said = named(member or own) or (changed and all(map(named, changed)))
+                if not (takes_every_call(old, new) or said):
+                    broken.append(f"{name}.{member} took {old}, and takes {new}")
+    assert not broken, "\n".join(broken)
 
 
-def test_every_import_in_its_lessons_works():
-    statements = {
-        ast.unparse(node)
-        for cells in recorded("lessons").values()
-        for node in ast.walk(ast.parse("\n".join(cells)))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("saccade_nb")
-    }
-    assert len(statements) > 100
-    exec("\n".join(statements), {})
+@pytest.mark.parametrize("name", recorded("attributes"))
+def test_a_model_keeps_its_attributes(name):
+    gone = set(recorded("attributes")[name]) - surface.attributes(name)
+    assert [each for each in gone if not named(each)] == []
 
 
 def test_every_command_keeps_its_flags():
     now = surface.commands()
     for name, flags in recorded("commands").items():
-        assert flags.items() <= now[name].items(), name
+        changed = [flag for flag, _ in flags.items() - now[name].items()]
+        assert [flag for flag in changed if not named(flag)] == [], name
         assert [f for f in flags if f[0] != "-"] == [f for f in now[name] if f[0] != "-"], name
 
 
 @pytest.mark.parametrize("name", recorded("architectures"))
 def test_an_architecture_is_built_as_it_was(name):
-    old = recorded("architectures")[name]
-    bands = {key: value for key, value in old["arguments"].items() if key == "coarse_stages"}
-    new = json.loads(json.dumps(surface.architecture(name, **bands)))
+    old, new = recorded("architectures")[name], json.loads(json.dumps(surface.architecture(name)))
     assert new["weights"] == old["weights"]
-    assert all(old[part].items() <= new[part].items() for part in ["arguments", "task"])
+    for part in ["arguments", "task"]:
+        changed = [key for key, value in old[part].items() if new[part].get(key, ...) != value]
+        assert [key for key in changed if not named(key)] == []
+
+
+def test_the_first_pyramids_can_still_be_built():
+    for name, old in recorded("architectures", FIRST).items():
+        if name.endswith("_micro") and old["arguments"].get("coarse_stages"):
+            assert surface.architecture(name, coarse_stages=2)["weights"] == old["weights"]
 
 
 def test_a_shipped_recipe_still_names_the_same_run():
+    for text in recorded("recipes", FIRST).values():
+        assert parse_recipe(text).model
     for name, text in recorded("recipes").items():
-        assert differences(parse_recipe(text), uncorrected(Recipe.load(name))) == [], name
+        changes = differences(parse_recipe(text), Recipe.load(name))
+        assert named(name) or all(named(each.split()[0]) for each in changes), (name, changes)
+
+
+@pytest.mark.parametrize("name", recorded("results"))
+def test_a_shipped_model_gives_the_same_answer(name):
+    expected = recorded("results")[name]
+    assert surface.predicted(name, "tulips", {}) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("number", range(len(surface.PREDICTIONS)))
 def test_predict_gives_the_same_results(number):
-    expected = recorded("results")[f"predict {number}"]
+    expected = recorded("results", FIRST)[f"predict {number}"]
     assert surface.predicted(*surface.PREDICTIONS[number]) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", surface.TRAININGS)
 def test_train_gives_the_same_results(name):
-    assert surface.trained(name) == pytest.approx(recorded("results")[f"train {name}"], abs=3e-4)
+    expected = recorded("results", FIRST)[f"train {name}"]
+    assert surface.trained(name) == pytest.approx(expected, abs=3e-4)
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(HERE.glob("*/half_done/*/")), ids=lambda run: f"{run.parts[-3]} {run.name}"
+)
+def test_a_half_done_run_resumes_from_its_own_recipe(stored, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(HERE / "data", tmp_path / "data"))
+    out, unbroken = shutil.copytree(stored, Path("run")), recorded(stored.name, stored.parent)
+    begun = load_file(out / "checkpoint.safetensors")["losses"].tolist()
+    before, weights = load_model(out), load_file(out / "model.safetensors")
+    assert before.state_dict().keys() == weights.keys() and 0 < len(begun) < len(unbroken)
+    run = train(out / "recipe.toml", out=out, progress=False)
+    assert run.losses[: len(begun)] == begun and run.losses == pytest.approx(unbroken, abs=1e-3)
+    assert load_model(out).config == before.config
+    assert train(out / "recipe.toml", out=out, progress=False).losses == run.losses
 
 
 def test_the_same_command_finds_and_resumes_its_runs(tmp_path, monkeypatch, capsys):
-    shutil.copytree(RELEASE / "runs", tmp_path / "runs")
+    shutil.copytree(FIRST / "runs", tmp_path / "runs")
     monkeypatch.chdir(tmp_path)
     finished, half_done = sorted(Path("runs").iterdir())
     before = load_file(finished / "checkpoint.safetensors")

@@ -12,7 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from saccade_nb import Recipe, create_model, list_models
+from saccade_nb.frequency.plain import BiMamba
 from saccade_nb.ssm import Mamba, Mamba2, use_backend
+from saccade_nb.ssm.family import Mamba3
 from saccade_nb.ssm.stack import Stack
 from saccade_nb.training.optimizers import make_optimizers
 
@@ -86,12 +88,36 @@ def dt_biases(model):
     ]
 
 
-@pytest.mark.parametrize("name", [name for name in list_models() if not name.startswith("causal")])
+@pytest.mark.parametrize(
+    "name", [n for n in list_models() if not n.startswith(("causal", "vit", "saccade_tiny"))]
+)
 def test_finished_models_keep_their_step_sizes(name):
     pyramid = "globalmamba" in name.replace("globalmamba_plain", "") or "vmamba" in name
     model = create_model(name, **{"depths": [1, 1, 1, 1]} if pyramid else {"depth": 2})
     steps = F.softplus(torch.cat(dt_biases(model)))
     assert 0.00099 < steps.min() < 0.01 < steps.max() < 0.1001
+
+
+def through_the_meta_device(make):
+    with torch.device("meta"):
+        layer = make()
+    layer.to_empty(device="cpu").load_state_dict(make().state_dict())
+    return layer
+
+
+@pytest.mark.parametrize("make", [*LAYERS.values(), partial(BiMamba, 16), partial(Mamba3, 16)])
+@pytest.mark.parametrize(
+    "build", [lambda make: make(), lambda make: copy.deepcopy(make()), through_the_meta_device]
+)
+def test_code_written_for_mamba_ssm_spares_the_dynamics(make, build):
+    layer = build(make)
+    for name, weight in layer.named_parameters():
+        if name.endswith("bias") and not getattr(weight, "_no_reinit", False):
+            torch.nn.init.zeros_(weight)
+    assert F.softplus(torch.cat(dt_biases(layer))).max() < 0.1001
+    assert not layer.conv1d.bias.any()
+    spared = {name for name, w in layer.named_parameters() if hasattr(w, "_no_weight_decay")}
+    assert spared == {"A_log", "A_b_log", "D", "D_b", "dt_bias"} & set(layer.state_dict())
 
 
 def test_upstream_initialisation():
@@ -154,11 +180,8 @@ def test_compiled_equals_eager_at_two_lengths(make, compiler, each_backend):
         close(*(torch.autograd.grad(y.square().sum(), x)[0] for y in (ours, eager)))
 
 
-@pytest.mark.parametrize(
-    "content", ["", "raise RuntimeError('no CUDA')"], ids=["present", "broken"]
-)
-def test_an_installed_mamba_ssm_does_no_harm(tmp_path, content):
-    (tmp_path / "mamba_ssm.py").write_text(content)
+def test_a_cpu_never_imports_an_installed_mamba_ssm(tmp_path):
+    (tmp_path / "mamba_ssm.py").write_text("print('imported'); raise RuntimeError('no CUDA')")
     code = "from saccade_nb import *; m = 'mambaeye_micro.fashion';"
     code += "print(predict(m, sample_picture('bag')).label)"
     env = os.environ | {"PYTHONPATH": str(tmp_path)}

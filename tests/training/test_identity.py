@@ -11,10 +11,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from saccade_nb import Recipe, load_dataset, load_model, save_model, train
-from saccade_nb.dense._regions import load_regions
+from saccade_nb.dense._masks import load_regions
 from saccade_nb.dense.objects import load_objects
-from saccade_nb.inputs._identity import content_digest
-from saccade_nb.training._progress import Progress
+from saccade_nb.inputs.datasets import content_digest
+from saccade_nb.training._session import Progress
 
 
 def contents(folder):
@@ -27,7 +27,7 @@ def test_another_picture_of_the_same_name_and_size_is_another_run(tmp_path):
     quick(tmp_path / "d", tmp_path / "run")
     for i in (0, 2):  # one of them is not held out
         picture(tmp_path / f"d/a/{i}.bmp", 10 + i)
-    with pytest.raises(FileExistsError, match="pictures were different"):
+    with pytest.raises(FileExistsError, match="images were different"):
         quick(tmp_path / "d", tmp_path / "run")
 
 
@@ -49,23 +49,29 @@ class Noisy:
         self.draw = draw
 
     def __len__(self):
-        return 3
+        return 6
 
     def __getitem__(self, index):
-        return torch.full((3, 4, 4), float(self.draw())), index
+        return torch.full((3, 4, 4), float(self.draw())), index % 2
 
 
-def test_a_datasets_last_picture_counts_and_its_random_changes_do_not(caplog):
+def test_a_datasets_last_picture_counts_and_its_random_changes_do_not():
     pairs = [(torch.zeros(3, 4, 4), i % 2) for i in range(40)]
     before = content_digest(load_dataset(pairs))
     pairs[-1][0][0, 0, 0] = 1
     assert content_digest(load_dataset(pairs)) != before
     for draw in [random.random, np.random.rand, lambda: torch.rand(()), random.Random().random]:
-        assert not caplog.text
-        assert content_digest(load_dataset(Noisy(draw))) == content_digest(
-            load_dataset(Noisy(draw))
-        )
-    assert "cannot tell if they change" in caplog.text
+        first, second = (content_digest(load_dataset(Noisy(draw)), resuming=True) for _ in range(2))
+        assert first == second
+
+
+def test_a_dataset_that_cannot_be_compared_resumes_only_on_the_users_word(tmp_path):
+    data = Noisy(random.SystemRandom().random)
+    quick(data, tmp_path / "run", epochs=1)
+    with pytest.raises(ValueError, match="unchanged = True"):
+        quick(data, tmp_path / "run", epochs=1)
+    data.unchanged = True
+    assert len(quick(data, tmp_path / "run", epochs=1).losses) == 1
 
 
 def test_a_retrained_init_makes_another_run(photos, tmp_path):
@@ -132,7 +138,7 @@ def test_a_run_stops_when_its_data_vanishes_and_resumes_when_it_is_back(
         if len(progress.losses) == 2:
             photos.rename(tmp_path / "gone")
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="no picture of update 3"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="no image of update 3"):
         patch.setattr(Progress, "updated", unplug)
         quick(photos, tmp_path / "run")
     (tmp_path / "gone").rename(photos)

@@ -14,7 +14,7 @@ from saccade_nb import Recipe, load_model
 from saccade_nb._util import files
 from saccade_nb.eye.task import GlimpseTask
 from saccade_nb.training import _hardware, learner, runs
-from saccade_nb.training.loop import make_accelerator
+from saccade_nb.training._hardware import make_accelerator
 
 
 def stopped(monkeypatch, photos, out, after=3, **overrides):
@@ -93,7 +93,7 @@ def test_the_advice_on_running_out_of_memory_works(photos, tmp_path, monkeypatch
         return loss(task, model, batch)
 
     monkeypatch.setattr(GlimpseTask, "loss", on_a_small_card)
-    with pytest.raises(torch.OutOfMemoryError, match=r"8 pictures at a time.*micro_batch=4 "):
+    with pytest.raises(torch.OutOfMemoryError, match=r"8 images at a time.*micro_batch=4 "):
         quick(photos, tmp_path / "run")
     assert len(quick(photos, tmp_path / "run", micro_batch=4).losses) == 14
 
@@ -102,8 +102,8 @@ def test_the_advice_on_running_out_of_memory_works(photos, tmp_path, monkeypatch
 def test_frozen_weights_stay_put_through_a_resumed_run(optimizer, photos, tmp_path, monkeypatch):
     starting_model, start = runs.starting_model, {}
 
-    def all_but_the_last_weight(recipe, data):
-        model = starting_model(recipe, data)
+    def all_but_the_last_weight(*arguments):
+        model = starting_model(*arguments)
         *frozen, _ = model.parameters()
         for weight in frozen:
             weight.requires_grad_(False)
@@ -178,7 +178,7 @@ def test_a_run_outlasts_a_program_that_holds_its_file(
 
 WITHOUT = """
 import sys
-sys.modules["pillow_heif"] = sys.modules["tomli_w"] = None
+sys.modules.update(dict.fromkeys("pillow_heif tomli_w nbformat ipywidgets datasets".split()))
 import saccade_nb as nb
 small = dict(updates=1, progress=False, model_args={"dim": 16, "depth": 1}, task={"steps": 4})
 nb.predict(nb.train("mambaeye_micro", sys.argv[1], **small).model, nb.sample_picture("cat"))
@@ -193,8 +193,7 @@ for needs in [
 """
 
 
-def test_two_packages_are_missed_only_when_they_are_needed(photos, tmp_path):
+def test_a_bare_server_trains_and_misses_a_package_only_when_it_is_needed(photos, tmp_path):
     command = [sys.executable, "-c", WITHOUT, photos, tmp_path / "run"]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "pip install pillow-heif" in said and "pip install tomli-w" in said
-    assert not (tmp_path / "run").exists()
+    assert "pip install pillow-heif" in said and (tmp_path / "run" / "recipe.toml").exists()

@@ -20,6 +20,23 @@ from saccade_nb import train
 recipe, data, out, port = sys.argv[1:]
 notebook_launcher(train, (recipe, data, out), num_processes=2, use_port=port)
 """
+# Before it trains, this checks that the processes count each validation image once.
+COUNTING = """
+import sys
+from saccade_nb import Recipe, load_dataset, load_model
+from saccade_nb.cli import main
+from saccade_nb.training.batches import Examples
+from saccade_nb.training.evaluation import measure
+from saccade_nb.training._hardware import make_accelerator
+accelerator, model = make_accelerator(Recipe(), None), load_model("mambaeye_micro.fashion")
+for count in [1, 21]:
+    data = load_dataset().subset(range(count))
+    examples = Examples(model, model.task, data)
+    shared, alone = measure(examples, 4, accelerator=accelerator), measure(examples, 4)
+    assert accelerator.num_processes == 2 and shared.images == count
+    assert shared.confusion.equal(alone.confusion)
+sys.exit(main(sys.argv[1:]))
+"""
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
 
@@ -54,15 +71,18 @@ def commands(launcher, file, data, out):
     ],
 )
 def test_two_processes_reach_the_weights_of_one(launcher, photos, tmp_path):
-    """57 training pictures leave a last batch of one, and 3 to validate on cannot be halved."""
+    """57 training images leave a last batch of one, and 3 to validate on cannot be halved."""
     recipe = Recipe().replace(**QUICK, holdout=0.05, ema=0.5)
     teacher = train(recipe, photos, tmp_path / "teacher", progress=False)
     recipe = recipe.replace(distill=0.5, teacher=teacher.folder)
     (tmp_path / "r.toml").write_text(recipe.to_toml())
     out = tmp_path / "run"
-    running = [
-        subprocess.Popen(c, env=ENV) for c in commands(launcher, tmp_path / "r.toml", photos, out)
-    ]
+    started = commands(launcher, tmp_path / "r.toml", photos, out)
+    if launcher == "torchrun":  # starting is slow, so this launch does for both checks
+        (tmp_path / "count.py").write_text(COUNTING)
+        place = started[0].index("saccade_nb")
+        started[0][place - 1 : place + 1] = [tmp_path / "count.py"]
+    running = [subprocess.Popen(command, env=ENV) for command in started]
     try:
         assert [process.wait(timeout=300) for process in running] == [0] * len(running)
     finally:
@@ -92,36 +112,12 @@ def test_two_processes_train_a_dense_model(head, tmp_path):
     )
 
 
-COUNTING = """
-import sys
-from saccade_nb import Recipe, load_dataset, load_model
-from saccade_nb.training.batches import Examples
-from saccade_nb.training.evaluation import measure
-from saccade_nb.training.loop import make_accelerator
-accelerator, model = make_accelerator(Recipe(), None), load_model("mambaeye_micro.fashion")
-for count in [1, 21]:
-    data = load_dataset().subset(range(count))
-    examples = Examples(model, model.task, data)
-    shared, alone = measure(examples, 4, accelerator=accelerator), measure(examples, 4)
-    assert accelerator.num_processes == 2 and shared.images == count
-    assert shared.confusion.equal(alone.confusion)
-accelerator.end_training()
-"""
-
-
-def test_two_processes_count_each_validation_picture_once(tmp_path):
-    (tmp_path / "count.py").write_text(COUNTING)
-    (command,) = commands("torchrun", "", "", tmp_path)
-    command = [*command[: command.index("--nproc-per-node") + 2], tmp_path / "count.py"]
-    assert subprocess.run(command, env=ENV, timeout=300).returncode == 0
-
-
 FROZEN = """
 from saccade_nb import Recipe, load_dataset, train
 from saccade_nb.training import runs
 
-def starting_model(recipe, data, original=runs.starting_model):
-    model = original(recipe, data)
+def starting_model(*arguments, original=runs.starting_model):
+    model = original(*arguments)
     for weight in list(model.parameters())[:-1]:
         weight.requires_grad_(False)
     return model

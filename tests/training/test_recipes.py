@@ -7,18 +7,20 @@ from helpers import QUICK, ROOT, interrupt, same_weights
 from saccade_nb import Recipe, create_model, list_models, load_dataset, save_model, train
 from saccade_nb.dense.scenes import fashion_scenes
 from saccade_nb.inputs.images import DATA
-from saccade_nb.training._corrections import uncorrected
 from saccade_nb.training.batches import Examples
 from saccade_nb.training.checkpoints import is_unfinished
 from saccade_nb.training.optimizers import make_optimizers
 from saccade_nb.training.plan import Plan
 
-SHIPPED = sorted(file.stem for file in (DATA / "recipes").iterdir())
-FULL_SIZE = [name for name in SHIPPED if "micro" not in name and name != "fine_tune"]
+SHIPPED = sorted(file.stem for file in (DATA / "recipes").glob("*.toml"))
+FULL_SIZE = [
+    name for name in SHIPPED if "micro" not in name and name not in ("fine_tune", "saccade_tiny")
+]
 
 
 def test_every_full_size_classifier_has_a_recipe():
-    classifiers = [n for n in list_models() if not n.startswith(("maskrcnn", "upernet"))]
+    others = ("maskrcnn", "upernet", "vitmamba")  # the last is converted, and not trained
+    classifiers = [n for n in list_models() if not n.startswith(others)]
     assert all(
         name in SHIPPED for name in classifiers if name.endswith(("mini", "tiny", "small", "base"))
     )
@@ -27,7 +29,7 @@ def test_every_full_size_classifier_has_a_recipe():
 @pytest.mark.full
 @pytest.mark.parametrize("name", FULL_SIZE)
 def test_a_full_size_recipe_takes_a_step(name, tmp_path):
-    """At its real architecture, on two small pictures, with stand-ins for its teacher and start."""
+    """At its real architecture, on two small images, with stand-ins for its teacher and start."""
     recipe = Recipe.load(name).replace(updates=1, batch_size=2, workers=0, holdout=0.3)
     recipe = recipe.replace(precision="fp32", teacher="mambaeye_micro.fashion")
     data, task = load_dataset().subset(range(20)), {"size": 64}
@@ -45,18 +47,17 @@ def test_a_full_size_recipe_takes_a_step(name, tmp_path):
     assert all(weight.isfinite().all() for weight in run.model.parameters())
 
 
-def test_a_run_of_an_uncorrected_recipe_ends_as_it_began(photos, tmp_path, monkeypatch, caplog):
-    new = Recipe.load("mambaeye_tiny").replace(**QUICK, data=photos, workers=0, precision="fp32")
-    old, out = uncorrected(new), tmp_path / "run"
+def test_a_run_whose_recipe_has_changed_resumes_from_its_own(photos, tmp_path, monkeypatch):
+    old, out = Recipe().replace(**QUICK, data=photos), tmp_path / "run"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupt(patch, 3)
         train(old, out=out, progress=False)
-    assert old != new and is_unfinished(out, new)
-    with pytest.raises(FileExistsError, match="another run"):  # a change of the user's own
-        train(new.replace(task={"jitter_chance": 0.9}), out=out, progress=False)
-    resumed = train(new, out=out, progress=False)
-    assert resumed.recipe == old and "before its recipe was corrected" in caplog.text
-    assert same_weights(resumed.model, train(old, progress=False).model)
+    new = old.replace(decay="all")
+    assert is_unfinished(out, old) and not is_unfinished(out, new)
+    with pytest.raises(FileExistsError, match=r"decay was 'weights'.*run.recipe\.toml"):
+        train(new, out=out, progress=False)
+    resumed = train(out / "recipe.toml", out=out, progress=False)
+    assert resumed.recipe == old and same_weights(resumed.model, train(old, progress=False).model)
 
 
 @pytest.mark.parametrize(("world", "pieces"), [(1, 11), (3, 4), (8, 2), (16, 1)])
@@ -114,7 +115,7 @@ def test_recipes_survive_a_round_trip_through_windows(name, encoding, tmp_path):
 def test_recipe_format_1_still_opens(photos):
     """The file was written by the first release. Never regenerate it."""
     run = train(ROOT / "tests" / "formats" / "recipe_v1.toml", photos, progress=False)
-    assert (run.recipe.lr, run.recipe.seed, run.model.arguments["dim"]) == (0.002, 7, 32)
+    assert (run.recipe.lr, run.recipe.seed, run.model.config.dim) == (0.002, 7, 32)
     assert (run.model.task.loss_kind, run.model.task.min_scale) == ("plain", 0.9)
 
 
@@ -126,7 +127,7 @@ def test_recipe_format_1_still_opens(photos):
         ("epochs = true", "must be a whole number"),
         ("lr = nan", "lr is nan"),
         ("task = 3", "must be a table"),
-        ("format_version = 2", "upgrade"),
+        ("format_version = 3", "upgrade"),
         ("precision = 'half'", "choose from fp32"),
         ("lr = 0,1", "line 1"),
         ("milestones = [27]", "a milestone is 27"),

@@ -16,8 +16,8 @@ from safetensors.torch import load_file, save_file
 
 from saccade_nb import Recipe, load_dataset, load_model, train
 from saccade_nb.cli import main
-from saccade_nb.training import loop
-from saccade_nb.training._progress import Progress
+from saccade_nb.training import _session
+from saccade_nb.training._session import Progress
 from saccade_nb.training.checkpoints import claim
 
 BUSY = {"epochs": 3, "ema": 0.9, "optimizer": "muon", "accumulate": 2, "task.erase": 0.5}
@@ -61,10 +61,12 @@ def test_a_signal_saves_and_the_run_resumes_exactly(
 KILLED_WHILE_SAVING = """
 import os, pathlib, sys
 from saccade_nb.cli import main
-renames, rename = [], pathlib.Path.replace
-def replace(*arguments):
-    renames.append(rename(*arguments))
-    if len(renames) == 26:  # one file into the fifth save
+saves, rename = [], pathlib.Path.replace
+def replace(source, target):
+    rename(source, target)
+    if "committed" in target.name:
+        saves.append(target)
+    elif len(saves) == 5:  # one file into the fifth save
         os.kill(os.getpid(), 9)
 pathlib.Path.replace = replace
 main(sys.argv[1:])
@@ -93,7 +95,7 @@ def test_a_run_survives_kill_9_ctrl_c_and_sigterm(photos, tmp_path):
 
 def test_a_crash_in_validation_is_validated_on_resuming(photos, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr(loop, "measure", None)
+        patch.setattr(_session, "measure", None)
         quick(photos, tmp_path / "run")
     assert updates_in(tmp_path / "run") == 7
     assert quick(photos, tmp_path / "run").metrics == quick(photos).metrics
@@ -128,7 +130,7 @@ def test_another_run_is_refused_and_the_same_one_is_not_repeated(photos, tmp_pat
         quick(photos, first.folder, task={"size": 21})
     other = shutil.copytree(photos, tmp_path / "other")
     shutil.copy(other / "sac à main/0.png", other / "sac à main/new.png")
-    with pytest.raises(FileExistsError, match="pictures were different"):
+    with pytest.raises(FileExistsError, match="images were different"):
         quick(other, first.folder)
     assert contents(first.folder) == before
     again = quick(photos.rename(tmp_path / "moved"), first.folder, workers=1)

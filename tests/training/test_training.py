@@ -9,8 +9,9 @@ from torch.utils.data import Subset, TensorDataset
 from torchvision.datasets import ImageFolder
 
 from saccade_nb import evaluate, load_dataset, load_model, sweep, train
+from saccade_nb.inputs.datasets import hold_out
+from saccade_nb.ssm.backends import resolve_backend
 from saccade_nb.training.batches import Examples, Order
-from saccade_nb.training.evaluation import hold_out
 
 
 def test_a_run_learns_and_leaves_a_model_a_recipe_and_metrics(photos, tmp_path):
@@ -31,20 +32,38 @@ def test_the_seed_decides_the_run_and_the_workers_do_not(photos):
     assert not same_weights(first, quick(photos, seed=1).model)
 
 
+def test_the_recipes_back_end_is_the_one_in_use(photos):
+    seen = set()
+
+    def criterion(logits, labels):
+        seen.add(resolve_backend())
+        return torch.nn.functional.cross_entropy(logits, labels)
+
+    quick(photos, updates=1, backend="reference", **{"task.criterion": criterion})
+    assert seen == {"reference"}
+
+
+@pytest.fixture(scope="module")
+def usual():
+    """Holds the losses with no setting changed, which every case below shares."""
+    return {}
+
+
 @pytest.mark.parametrize(
     "change",
     [
         {"task.loss_kind": "plain"}, {"task.flip": 0}, {"task.max_scale": 2},
         {"task.path": "golden"}, {"clip": 0.01}, {"optimizer": "muon"},
-        {"warmup": 0.5}, {"weight_decay": 0}, {"backend": "reference"},
+        {"warmup": 0.5}, {"weight_decay": 0},
         {"schedule": "step"}, {"schedule": "linear"}, {"precision": "bf16"}, {"precision": "fp16"},
-        {"cache": 8}, {"task.roam": 1}, {"task.random_crop": 1}, {"task.jitter": 0.4},
+        {"task.roam": 1}, {"task.random_crop": 1}, {"task.jitter": 0.4},
         {"task.blur": 1}, {"task.perspective": 1}, {"task.erase": 1}, {"task.rand_augment": 9},
     ],
     ids=str,
 )  # fmt: skip
-def test_settings_take_effect(photos, change):
-    assert quick(photos, **change).losses != quick(photos).losses
+def test_settings_take_effect(photos, change, usual):
+    usual["losses"] = usual.get("losses") or quick(photos, updates=6).losses
+    assert quick(photos, updates=6, **change).losses != usual["losses"]
 
 
 def test_examples_vary_by_epoch_and_travel_to_a_worker_without_weights(eye, photos):
@@ -67,7 +86,7 @@ def test_torch_datasets(photos):
     named = quick(Subset(ImageFolder(photos), range(50))).model
     assert named.class_names[2] == "sac à main"
     numbered = TensorDataset(torch.rand(12, 1, 9, 9), torch.arange(12) % 4)
-    assert evaluate(quick(numbered).model, numbered).confusion.sum(1).tolist() == [3] * 4
+    assert evaluate(quick(numbered).model, numbered, seen=True).confusion.sum(1).tolist() == [3] * 4
     with pytest.raises(ValueError, match="label 3, but there are 3 classes"):
         evaluate(named, numbered)
 
@@ -136,14 +155,14 @@ def test_unreadable_pictures_are_skipped_and_named_once(photos, caplog, workers)
         (photos / "sac à main" / name).write_bytes(whole[: 60 + n])
     run = quick(photos, workers=workers, batch_size=8, accumulate=8 - 7 * workers, holdout=0.5)
     assert len(run.skipped) == 3 and caplog.text.count("cut é.png") == 1
-    report = evaluate(run.model, photos)
+    report = evaluate(run.model, photos, seen=True)
     assert (report.images, len(report.skipped)) == (60, 3)
 
 
 def test_a_folder_with_no_readable_picture(photos):
     for file in photos.rglob("*.png"):
         file.write_bytes(b"")
-    with pytest.raises(ValueError, match=r"no training picture can be read: .*\.png"):
+    with pytest.raises(ValueError, match=r"no training image can be read: .*\.png"):
         quick(photos)
 
 

@@ -1,5 +1,6 @@
-"""timm's habits, on every classifier of whole pictures, from our `create_model` and from timm's."""
+"""timm's habits, on every classifier of whole images, from our `create_model` and from timm's."""
 
+import copy
 import pickle
 
 import pytest
@@ -9,6 +10,7 @@ import torch
 from helpers import close
 from PIL import Image
 from timm.models._features import FeatureGetterNet
+from torch import nn
 
 from saccade_nb import (
     Recipe,
@@ -24,11 +26,12 @@ from saccade_nb import (
     sample_picture,
     save_model,
 )
-from saccade_nb.training._probe import knowing_classes
-from saccade_nb.training.fine_tuning import starting_model
+from saccade_nb.training._timm_teachers import knowing_classes
+from saccade_nb.training.runs import starting_model
 from saccade_nb.training.teachers import load_teacher
 
-NAMES = [n for n in list_models() if n.startswith(("globalmamba", "vim", "vmamba", "causal"))]
+FAMILIES = ("globalmamba", "vim", "vmamba", "causal", "vitmamba")
+NAMES = [name for name in list_models() if name.startswith(FAMILIES)]
 every_model = pytest.mark.parametrize("name", NAMES)
 every_family = pytest.mark.parametrize("name", [n for n in NAMES if n.endswith("_micro")])
 TRAINED, CAT = "globalmamba_micro.imagenette", sample_picture("cat")
@@ -37,6 +40,8 @@ IMAGES = torch.randn(2, 3, 64, 96, generator=torch.Generator().manual_seed(0))
 
 def small(name):
     """Every size is the same class, so a narrow and shallow one will do."""
+    if name.startswith("vitmamba"):
+        return {"dim": 24, "depth": 4}
     plain = name.startswith("vim") or "plain" in name
     return {"dim": 64, "depth": 4} if plain else {"dim": 32, "depths": [2, 1, 1, 1]}
 
@@ -74,6 +79,26 @@ def test_a_changed_head_is_saved(name, classes, tmp_path):
     model = create_model(name, in_chans=1, **small(name)).eval()
     model.reset_classifier(classes)
     close(load_model(save_model(model, tmp_path))(IMAGES[:, :1]), model(IMAGES[:, :1]))
+
+
+@pytest.mark.parametrize("count", [2, 10])
+def test_a_new_head_has_numbers_for_names_and_is_saved(count, tmp_path):
+    model = load_model(TRAINED)
+    model.head = nn.Linear(model.num_features, count)
+    assert model.class_names == model.class_ids == [*map(str, range(count))]
+    assert model.config.num_classes == model.num_classes == count
+    assert predict(save_model(model, tmp_path), CAT).label == predict(model, CAT).label
+
+
+def test_a_head_keeps_the_names_that_are_its_own():
+    model = load_model(TRAINED)
+    names = list(model.class_names)
+    model.head = copy.deepcopy(model.head)
+    model.head = nn.Sequential(nn.Dropout(), model.head)
+    assert model.class_names == names
+    model.class_names = ["cat", "dog"]
+    model.head = nn.Sequential(model.head, nn.Linear(10, 2))
+    assert model.class_names == ["cat", "dog"] and model.class_ids == ["0", "1"]
 
 
 @every_family
@@ -194,7 +219,7 @@ def test_preprocessing_is_saved_and_used(tmp_path):
         (TRAINED, {}, "pretrained=True"),
         (TRAINED, {"pretrained": True, "dim": 16}, "does not fit"),
         ("vim_micro", {"pretrained": TRAINED}, "cannot start from"),
-        ("mambaeye_micro", {"features_only": True}, "whole pictures"),
+        ("mambaeye_micro", {"features_only": True}, "whole images"),
         ("vim_micro", {"out_indices": [0]}, "features_only"),
         ("vim_micro", {"features_only": True, "out_indices": [4]}, "from -4 to 3"),
         ("vim_micro", {"in_chans": 0}, "at least 1"),

@@ -35,23 +35,34 @@ def scans(file):
     return [node.op_type for node in onnx.load(file).graph.node].count("Scan")
 
 
-def test_the_command_exports_the_trained_pyramid(tmp_path):
+def test_the_command_exports_the_trained_pyramid(tmp_path, capfd, caplog):
     name, file = "globalmamba_micro.imagenette", tmp_path / "model.onnx"
-    assert main(["export", name, str(file)]) == 0
-    (session, about), expected = opened(file), predict(name, CAT)
-    images = create_transform(name)(CAT).numpy()
+    assert main(["export", name, str(file), "--size", "80"]) == 0
+    assert len("".join(capfd.readouterr()).splitlines()) == 1
+    assert [record for record in caplog.records if record.levelname != "DEBUG"] == []
+    (session, about), expected = opened(file), predict(name, CAT, size=80)
+    images = create_transform(name, **about["preprocessing"])(CAT).numpy()
     for batch in (1, 5):
         (logits,) = session.run(["logits"], {"images": np.stack([images] * batch)})
         close(torch.from_numpy(logits).softmax(1)[-1], expected.probs, 1e-3)
-    assert about["class_names"] == expected.class_names and about["preprocessing"]["size"] == 96
+    assert about["class_names"] == expected.class_names and about["preprocessing"]["size"] == 80
     assert about["preprocessing"]["mean"] == [0.485, 0.456, 0.406] and scans(file) == 5
     assert str(ROOT).encode() not in file.read_bytes() and list(tmp_path.iterdir()) == [file]
+
+
+def test_the_converted_model_at_another_size(tmp_path):
+    name = "vitmamba_tiny.imagenet"
+    session, about = opened(export_onnx(name, tmp_path / "model.onnx", size=160))
+    images = create_transform(name, **about["preprocessing"])(CAT).numpy()
+    (logits,) = session.run(["logits"], {"images": np.stack([images] * 3)})
+    close(torch.from_numpy(logits).softmax(1)[-1], predict(name, CAT, size=160).probs, 1e-3)
 
 
 @pytest.mark.parametrize(
     ("name", "options"),
     [
         ("globalmamba_plain_mini", {"depth": 1, "dim": 32}),
+        ("vitmamba_micro", {"depth": 2, "bands": [0.5, 1], "num_classes": 0}),
         ("causal_plain_micro", {"depth": 1, "in_chans": 1, "num_classes": 0}),
         ("causal_pyramid_micro", {"depths": [2, 1, 1, 1], "bands": 2, "coarse_stages": 1}),
     ],
@@ -100,3 +111,7 @@ def test_what_cannot_be_exported_is_named(tmp_path):
         with pytest.raises(ValueError, match=message):
             export_onnx(model, where)
     assert not list(tmp_path.iterdir())
+    file.write_text("mine")
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        export_onnx(None, file)
+    assert file.read_text() == "mine"

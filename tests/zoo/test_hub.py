@@ -18,8 +18,8 @@ from saccade_nb import (
     push_to_hub,
     sample_picture,
 )
-from saccade_nb.training.fine_tuning import starting_model
-from saccade_nb.zoo._published import PUBLISHED
+from saccade_nb.training.runs import starting_model
+from saccade_nb.zoo.upstream import PUBLISHED
 
 
 @pytest.fixture

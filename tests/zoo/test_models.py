@@ -1,4 +1,4 @@
-"""What every classifier must do. Full sizes run with fewer blocks, except in the full tests."""
+"""What every classifier must do. Full sizes run smaller, except in the full tests."""
 
 import re
 
@@ -26,6 +26,7 @@ from saccade_nb.eye import MambaEye
 from saccade_nb.fovea.saccade import Saccade
 from saccade_nb.frequency import pyramid, serialization
 from saccade_nb.ssm import Mamba2, use_backend
+from saccade_nb.vit.looks import SaccadeViT
 
 MODELS = [name for name in list_models() if not name.startswith(("maskrcnn", "upernet"))]
 MICROS = [name for name in MODELS if name.endswith("_micro")]
@@ -38,7 +39,7 @@ def glimpses(name):
 
 
 def shallow(name):
-    plain = glimpses(name) or name.startswith("vim") or "plain" in name
+    plain = glimpses(name) or name.startswith(("vim", "vit")) or "plain" in name
     return {"depth": 2} if plain else {"depths": [2, 1, 1, 1]}
 
 
@@ -47,8 +48,9 @@ def build(name, **overrides):
 
 
 def inputs_for(model, images):
-    if isinstance(model, Saccade):
-        patches = torch.nn.functional.interpolate(images, (32, 4 * 32)).unflatten(3, (4, 32))
+    if isinstance(model, Saccade | SaccadeViT):
+        side = model.patch_size
+        patches = torch.nn.functional.interpolate(images, (side, 4 * side)).unflatten(3, (4, side))
         moves = torch.linspace(0, 1, 20).view(4, 5).expand(len(images), -1, -1)
         return patches.movedim(3, 1).flatten(2), moves
     if not isinstance(model, MambaEye):
@@ -71,22 +73,31 @@ def test_every_family_has_a_micro_size():
     assert {name.rpartition("_")[0] for name in MODELS} == {name[:-6] for name in MICROS}
 
 
-@every_model
-def test_it_trains_saves_loads_and_predicts(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "narrow"),
+    [
+        *((name, name not in MICROS) for name in MODELS),
+        *(pytest.param(n, False, marks=pytest.mark.full) for n in MODELS if n not in MICROS),
+    ],
+)
+def test_it_trains_saves_loads_and_predicts(name, narrow, tmp_path):
+    sizes = shallow(name)
+    sizes |= {"dim": 64 if "depth" in sizes else 32} if narrow else {}
+    sizes |= {"dim": 24} if narrow and name.startswith(("vit", "saccade")) else {}
     data = TensorDataset(torch.rand(6, 3, 20, 30), torch.arange(6) % 2)
     task = {} if name.startswith("saccade") else {"size": 32}
     task |= {"steps": 8, "train_steps": 8} if glimpses(name) else {}
-    recipe = Recipe(model=name, epochs=1, model_args=shallow(name), task=task)
+    recipe = Recipe(model=name, epochs=1, model_args=sizes, task=task)
     model = train(recipe, data, tmp_path, progress=False).model
     loaded = load_model(tmp_path)
-    assert same_weights(loaded, model) and loaded.arguments == model.arguments
+    assert same_weights(loaded, model) and loaded.config == model.config
     assert loaded.architecture == name
     result = predict(loaded, sample_picture("cat"))
     assert torch.equal(result.probs, predict(model, sample_picture("cat")).probs)
-    assert result.label in "01" and result._repr_png_().startswith(b"\x89PNG")
+    assert result.label in "01" and (narrow or result._repr_png_().startswith(b"\x89PNG"))
 
 
-@every_model
+@pytest.mark.parametrize("name", [n for n in MODELS if n != "saccade_tiny"])  # see vit/test_looks
 def test_every_weight_matters_and_a_batch_changes_nothing(name):
     model, images = build(name), torch.randn(3, 3, 70, 45)
     logits = run(model, images)
@@ -163,7 +174,7 @@ def test_halving_one_column_under_bfloat16(rows):
     assert not halve.conv.weight.grad[..., [0, 2]].any()  # these weights meet only padding
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if not glimpses(name)])
+@pytest.mark.parametrize("name", [n for n in MODELS if not (glimpses(n) or "vit" in n)])
 def test_the_logits_depend_on_the_lowest_band(name, monkeypatch):
     model, lowest = build(name), []
 
@@ -216,12 +227,12 @@ def test_options_survive_saving(tmp_path):
     assert torch.equal(load_model(save_model(model, tmp_path))(images), model(images))
 
 
-def test_a_size_shows_the_whole_picture_and_the_default_its_centre(photos):
+def test_a_size_is_the_central_squares_unless_there_is_no_crop(photos):
     model, seen = build("vim_micro"), []
     model.register_forward_pre_hook(lambda _, args: seen.append(tuple(args[0].shape[2:])))
-    for size in [None, 90, "native"]:
-        predict(model, torch.rand(3, 100, 300), size=size)
-    assert seen == [(64, 64), (30, 90), (100, 300)]
+    for options in [{}, {"size": 90}, {"size": 90, "crop": 0}, {"size": "native"}]:
+        predict(model, torch.rand(3, 100, 300), **options)
+    assert seen == [(64, 64), (90, 90), (30, 90), (100, 300)]
     model = create_model("vim_micro", num_classes=3, depth=1)
     alone, batched = (evaluate(model, photos, size="native", batch_size=n) for n in (1, 64))
     assert torch.equal(alone.confusion, batched.confusion)

@@ -1,4 +1,3 @@
-import json
 import os
 
 import huggingface_hub
@@ -18,7 +17,7 @@ def test_a_saved_model_comes_back_whole(eye, tmp_path):
     loaded = load_model(save_model(eye, tmp_path / "new" / "folder"))
     assert torch.equal(before, torch.get_rng_state())
     assert same_weights(loaded, eye) and not loaded.training
-    for name in ["architecture", "arguments", "task", "class_ids", "class_names"]:
+    for name in ["architecture", "config", "task", "class_ids", "class_names"]:
         assert getattr(loaded, name) == getattr(eye, name)
     assert same_weights(load_model(tmp_path / "new" / "folder" / "model.safetensors"), eye)
 
@@ -26,27 +25,6 @@ def test_a_saved_model_comes_back_whole(eye, tmp_path):
 def test_a_model_built_from_its_class_can_be_saved(tmp_path):
     eye = MambaEye(2, dim=32, depth=1, patch_size=4, move_dim=8)
     assert same_weights(load_model(save_model(eye, tmp_path)), eye)
-
-
-def test_format_1_still_opens():
-    """The folder was written by the first release. Never regenerate it."""
-    folder = ROOT / "tests" / "formats" / "model_v1"
-    result = predict(folder, sample_picture("bag"))
-    assert result.class_names == ["left", "right"] and len(result.history) == 9
-    assert result.probs.tolist() == pytest.approx(
-        json.loads((folder / "probs.json").read_text()), abs=1e-5
-    )
-
-
-def test_format_1_gets_its_preprocessing_and_format_2_keeps_its_own():
-    """Never regenerate either folder."""
-    folder = DATA / "models" / "globalmamba_micro.imagenette"
-    assert json.loads((folder / "config.json").read_text())["format_version"] == 1
-    assert load_model(folder).pretrained_cfg["std"] == (0.229, 0.224, 0.225)
-    folder = ROOT / "tests" / "formats" / "model_v2"
-    model, expected = load_model(folder), json.loads((folder / "probs.json").read_text())
-    assert (model.in_chans, model.task.mean, model.task.interpolation) == (1, (0.3,), "bicubic")
-    assert predict(model, sample_picture("cat")).probs.tolist() == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_failed_save_keeps_the_old_model(eye, tmp_path, monkeypatch):
@@ -100,7 +78,7 @@ def test_an_override_settles_the_patch_size(eye, tmp_path):
     save_file(eye.state_dict(), tmp_path / "w.safetensors")
     with pytest.raises(ValueError, match="give patch_size"):
         load_model(tmp_path / "w.safetensors")
-    assert load_model(tmp_path / "w.safetensors", patch_size=8).arguments == eye.arguments
+    assert load_model(tmp_path / "w.safetensors", patch_size=8).config == eye.config
 
 
 @pytest.mark.parametrize(
@@ -135,9 +113,17 @@ def test_published_names_load_a_file_with_the_published_layout(size, tuned, tmp_
         512,
         4096,
     )
+    assert not model.task.enlarge  # the authors' evaluation only shrinks
     assert (model.class_ids[0], model.class_names[0]) == ("n01440764", "tench")
     assert (model.class_ids[701], model.class_names[701]) == ("n03888257", "parachute")
     assert predict(model, sample_picture("cat"), steps=5).history.shape == (5, 1000)
+
+
+@pytest.mark.parametrize("name", ["fovea_micro.imagenette", "saccade_micro.imagenette"])
+def test_a_calibration_goes_with_its_head(name):
+    same, other = (create_model(name, pretrained=True, num_classes=n) for n in (10, 3))
+    assert same.temperatures.equal(load_model(name).temperatures) and same.temperatures.ne(1).any()
+    assert other.temperatures.eq(1).all() and other.class_names == ["0", "1", "2"]
 
 
 def test_mistaken_names_are_explained():
@@ -175,7 +161,7 @@ def test_the_family_is_worked_out_from_a_full_size_layout(layout, rows, architec
     torch.save({"model": weights}, tmp_path / "w.pth")
     model = load_model(tmp_path / "w.pth")
     assert (model.architecture, model.class_names[0]) == (architecture, "tench")
-    assert model.arguments.get("bidirectional", False) == layout.endswith("bidirectional")
+    assert model.config.arguments().get("bidirectional", False) == layout.endswith("bidirectional")
 
 
 def test_overrides_settle_an_unusual_position_table(tmp_path):
@@ -192,5 +178,6 @@ def test_vmambas_single_file_names_and_more_bands(tmp_path):
         weights[name.replace("_weight", ".weight")] = weights.pop(name).flatten(0, 1)
     save_file(weights, tmp_path / "w.safetensors")
     model = load_model(tmp_path / "w.safetensors", bands=3)
-    assert model.architecture == "globalmamba_tiny" and len(model.factors) == 3
+    assert model.architecture == "globalmamba_tiny" and model.config.bands == 3
+    assert model.config.coarse_stages == 2
     assert same_weights(model, load_model(ROOT / "tests" / "golden" / "vmamba.safetensors"))

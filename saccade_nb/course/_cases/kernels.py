@@ -17,12 +17,12 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
-from .table import Stages, Wrong, expect, project
+from ..exercises import Stages, Wrong, expect, project
 from ...eye import glimpse, scan_path
 from ...inputs.images import load_image, resize, sample_picture
 from ...ssm import ssd, use_backend
 from ...ssm.backends._backend import Backend, Operation
-from ...ssm.backends._choice import BACKENDS
+from ...ssm.backends._dispatch import BACKENDS
 from ...zoo.loading import load_model
 
 # %% ../../../nbs/toolbox/course/cases/kernels.ipynb #4ab096fa

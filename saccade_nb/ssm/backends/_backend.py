@@ -21,7 +21,10 @@ class Operation(Enum):
     NORM = auto()
     SCAN_WITH_SKIP = auto()
     SSD_WITH_SKIP = auto()
+    GATED_SSD = auto()
     ROUTES_WITH_SKIP = auto()
+    TWO_WAY_SCAN = auto()
+    MIX = auto()
 
 
 def _takes_anything(operation: Operation, *arguments: Any) -> str | None:

@@ -41,7 +41,11 @@ def _scan(
 def _by_head(
     x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, state: Tensor
 ) -> tuple[Tensor, Tensor]:
-    return _scan(x, dt[..., None], A[:, None, None], B[:, :, None], C[:, :, None], state)
+    if B.ndim == 3:
+        B, C = B[:, :, None], C[:, :, None]
+    else:
+        B, C = (each.repeat_interleave(x.shape[2] // each.shape[2], 2) for each in (B, C))
+    return _scan(x, dt[..., None], A[:, None, None], B, C, state)
 
 
 ONNX = Backend(

@@ -21,6 +21,8 @@ from ._backend import Operation
 _ROLES = {
     Operation.SELECTIVE_SCAN: "tokens steps rates tokens tokens state",
     Operation.SSD: "tokens steps rates tokens tokens state number",
+    Operation.GATED_SSD: "tokens tokens rates tokens tokens weights weights tokens norm state "
+    "number",
     Operation.CONV_SILU: "tokens conv state",
     Operation.GATE: "tokens tokens norm",
     Operation.NORM: "tokens weights",
@@ -98,7 +100,7 @@ def _largest_error(
     forms: Outline,
 ) -> float:
     (plain, kind), roles, both = definition, _ROLES[operation].split(), []
-    time = 80 if operation is Operation.SSD else 35  # more than a chunk, and not a whole number
+    time = 80 if "number" in roles else 35  # more than a chunk, and not a whole number
     n = forms[roles.index("rates") + 1][0][-1] if "rates" in roles else 1
     time = time if math.prod(forms[0][0]) * n <= 2**17 else 5  # the loop keeps every state
     for run, where in [(function, device), (plain, torch.device("cpu"))]:

@@ -44,14 +44,30 @@ SLIPS = {
         ("-1, keepdim=True", ""),
         ("-(advantages", "(advantages"),
     ],
-    "my_window": [
-        (".mean((2, 4))", "[:, :, 0, :, 0]"),
-        ("patch_size, block, patch_size, block", "block, patch_size, block, patch_size"),
-        ("top : top + side, left : left + side", "left : left + side, top : top + side"),
-    ],
     "my_oracle": [
         ("reader.fork().look", "reader.look"),
         ("max(", "min("),
         ("reader.look(*best)", "pass"),
+    ],
+    "ruled_out": [
+        ("after / after.sum()", "after"),
+        (" + boxes[:, 2:] / 2", ""),
+        (" - look[:2]", ""),
+        ("miss, 1.0", "0.0, 1.0"),
+    ],
+    "best_box": [
+        ("votes.sum(1).argmax()", "probs.argmax()"),
+        (" / chosen.sum()", ""),
+        ("> 0.3) * probs", "> 0.3) * 1.0"),
+    ],
+    "remembered": [
+        ("total / 2, weight / 2", "total / 2, weight"),
+        (" + 0.05", ""),
+        ("if glance:", "if not glance:"),
+    ],
+    "tiles_read": [
+        ("level + 1 < levels and ", ""),
+        ("side - 1) // span - at // span + 1", "side - 1) // span - at // span"),
+        ("2 ** (level + 1)", "2**level"),
     ],
 }

@@ -31,11 +31,6 @@ SLIPS = {
             'F.interpolate(band, (rows * patch_size, cols * patch_size), mode="bilinear")',
         ),
     ],
-    "parent_token": [
-        ("row // 2 * (side // 2) + col // 2", "index // 4"),
-        ("(side // 2)", "side"),
-        ("row, col =", "col, row ="),
-    ],
     "scan_both_ways": [
         (")).flip(1)", "))"),
         ("flip(1)", "flip(-1)"),
@@ -56,17 +51,11 @@ SLIPS = {
         ("scan(by_columns, 1)", "scan(by_columns, 0)"),
         ("across + down", "(across + down) / 4"),
     ],
-    "undo_route": [(".argsort()", ""), (".argsort()", ".flip(0)"), ("argsort()", "sort().values")],
     "receptive_side": [
         ("(kernel - 1)", "kernel"),
         ("spacing *= stride", "spacing = stride"),
         ("* spacing", "* spacing * stride"),
         ("in layers", "in reversed(layers)"),
-    ],
-    "finest_map": [
-        (".mT.unflatten(2, (rows, cols))", ".reshape(len(tokens), -1, rows, cols)"),
-        ("-rows * cols :", ": rows * cols"),
-        ("(rows, cols))", "(cols, rows))"),
     ],
     "shifted_mask": [
         ("together.tril()", "together & (row[:, None] >= row)"),
@@ -85,14 +74,6 @@ SLIPS = {
         ("torch.randn(x.shape[2])", "1"),
         (".any(-1)", ".all(-1)"),
     ],
-    "merge_squares": [
-        (".transpose(1, 2)", ".permute(0, 2, 3, 1)"),
-        (".transpose(1, 2).flatten(2)", ".reshape(len(grid) // 2, -1, 4)"),
-        (
-            "len(grid) // 2, 2, -1, 2).transpose(1, 2)",
-            "2, len(grid) // 2, 2, -1).permute(1, 3, 0, 2)",
-        ),
-    ],
     "vim_macs": [
         ("shared + 2 * branch", "2 * (shared + branch)"),
         (" + 3 * inner * n", ""),
@@ -100,11 +81,6 @@ SLIPS = {
         ("dim * 2 * inner", "dim * inner"),
     ],
     "break_even": [("6 * n", "3 * n"), ("6 * n", "12 * n"), ("6 * n", "6 * n * dim")],
-    "surviving_share": [
-        ("dt.sum(0) - dt.cumsum(0)", "dt.cumsum(0)"),
-        ("dt.cumsum(0)", "dt.cumsum(0) + dt"),
-        ("later * A", "-later * A"),
-    ],
     "rollout": [
         ("in weights", "in weights.flip(0)"),
         ("layer.abs().mean(0)", "layer.mean(0).abs()"),

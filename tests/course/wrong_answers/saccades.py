@@ -1,9 +1,4 @@
 SLIPS = {
-    "bottom_up_snake": [
-        ("rows - 1 - cells[:, 0]", "cells[:, 0]"),
-        ("rows - 1 - ", "rows - "),
-        ("cells[snake(", "cells[raster("),
-    ],
     "z_order": [
         ("2 * low + right", "low + 2 * right"),
         ("4**level", "2**level"),
@@ -50,11 +45,6 @@ SLIPS = {
         ("logits, state =", "logits, _ ="),
         ("part[-1]", "part[0]"),
         ("part[-1]", "None"),
-    ],
-    "first_confident": [
-        (" if sure.any() else len(history)", ""),
-        (" + 1", ""),
-        ("history.amax(-1)", "history[:, 0]"),
     ],
     "steady_stop": [
         ("else 1", "else 0"),

@@ -62,20 +62,6 @@ SLIPS = {
         ("weight.shape[-1] - 1", "3"),
         ("- 1, 0))", '- 1, 0), mode="replicate")'),
     ],
-    "rms_norm": [
-        ("x.square().mean(-1, keepdim=True)", "x.var(-1, correction=0, keepdim=True)"),
-        (" + 1e-5", ""),
-        (" + 1e-5).sqrt()", ").sqrt().add(1e-5)"),
-        ("1e-5", "1e-6"),
-        ("mean(-1,", "mean(0,"),
-        ("mean(-1,", "sum(-1,"),
-    ],
-    "inverse_softplus": [
-        ("dt + torch.log(-torch.expm1(-dt))", "torch.log(dt.exp() - 1)"),
-        ("dt + torch.log(-torch.expm1(-dt))", "dt"),
-        ("-torch.expm1(-dt)", "1 + torch.exp(-dt)"),
-        ("-torch.expm1(-dt)", "1 - torch.exp(-dt)"),
-    ],
     "my_block": [
         ("(3, 0)", "(0, 3)"),
         ('-weights["mixer.A_log"].exp()', '-weights["mixer.A_log"]'),
@@ -145,7 +131,6 @@ SLIPS = {
         ("products * first[:, None] + sums", "sums"),
         ("a[:, 0] * grad_h", "grad_h"),
     ],
-    "matmul_intensity": [(" + rows * cols))", "))"), ("2 * rows", "rows"), ("4 * (", "(")],
     "split_exponent": [(".round()", ".floor()"), (".round()", ".trunc()"), ("k * log2", "k")],
     "batched_scan": [
         ("h[:] = 0", "h[0] = 0"),

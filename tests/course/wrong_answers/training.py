@@ -1,10 +1,4 @@
 SLIPS = {
-    "clip": [
-        (" * (limit / gradient.norm()).clamp(max=1)", ".clamp(-limit, limit)"),
-        (".clamp(max=1)", ""),
-        ("gradient.norm()", "gradient.abs().max()"),
-        ("(limit /", "(1 /"),
-    ],
     "my_training_loop": [
         ("        optimizer.zero_grad()\n", ""),
         ("    model.train()\n", ""),
@@ -16,11 +10,6 @@ SLIPS = {
         ("(len(batch_list) - warmup)", "len(batch_list)"),
         ("optimizer.param_groups:", "optimizer.param_groups[:1]:"),
         ("loss.backward()\n", "loss.backward()\n        optimizer = torch.optim.AdamW(groups)\n"),
-    ],
-    "recall_by_class": [
-        ("labels.bincount()", "guesses.bincount(minlength=classes)"),
-        ("labels.bincount()", "len(labels)"),
-        ("minlength=classes", ""),
     ],
     "mcnemar_p_value": [
         ("2 * tail", "tail"),
@@ -35,29 +24,6 @@ SLIPS = {
             ".float().mean()\n        total += 1",
         ),
         ("found.any(1)", "found[:, -1]"),
-    ],
-    "translate_labels": [
-        ("for name in theirs", "for name in sorted(theirs)"),
-        ("for name in theirs", "for name in ours if name in theirs"),
-        ("ours.index(name)", "theirs.index(name)"),
-    ],
-    "stratified_mask": [
-        ("max(1, round", "max(0, round"),
-        ("len(places) - 1", "len(places)"),
-        ("round(share", "int(share"),
-        ("places[:count]", "places[-count:]"),
-    ],
-    "resume_point": [
-        ("-(-images // batch_size)", "images // batch_size"),
-        ("-(-images // batch_size)", "images // batch_size + 1"),
-        ("done * batch_size", "done"),
-    ],
-    "continue_run": [
-        ('        optimizer.load_state_dict(checkpoint["optimizer"])\n', ""),
-        (", start=done", ""),
-        ("        torch.manual_seed(update)\n", ""),
-        ("manual_seed(update)", "manual_seed(0)"),
-        ('"done": stop', '"done": stop - done'),
     ],
     "share_of_epoch": [
         ("manual_seed(epoch)", "manual_seed(epoch + rank)"),
@@ -78,25 +44,10 @@ SLIPS = {
         ("log_p.exp() * (log_p - log_q)", "log_q.exp() * (log_q - log_p)"),
         ("temperature**2", "temperature"),
     ],
-    "restrict_classes": [
-        ("(1 / temperature)", "temperature"),
-        ("kept / kept.sum(-1, keepdim=True)", "kept"),
-        ("kept / kept.sum(-1, keepdim=True)", "kept.softmax(-1)"),
-    ],
     "kl_target": [
         ("alpha * ratio * teacher", "alpha * teacher"),
         ("weights / weights.sum()", "weights"),
         ("(1 - alpha) * scheduled", "scheduled"),
-    ],
-    "majority_accuracy": [
-        ("labels.bincount().max() / len(labels)", "1 / len(labels.unique())"),
-        (".max()", ".argmax()"),
-        (".max()", "[0]"),
-    ],
-    "class_means": [
-        ("one_hot.sum(0)[:, None]", "len(labels)"),
-        ("one_hot.sum(0)[:, None]", "classes"),
-        (" / one_hot.sum(0)[:, None]", ""),
     ],
     "matmul_seconds": [
         ("2 * tokens", "tokens"),
@@ -121,5 +72,49 @@ SLIPS = {
         ("math.ceil(images / batch_size)", "images / batch_size"),
         ("math.ceil(epochs / validate_every)", "(epochs // validate_every)"),
         (" + validating", ""),
+    ],
+    "my_cutmix": [
+        ("images.roll(1, 0)", "images.roll(-1, 0)"),
+        ("max(box[0], 0)", "box[0]"),
+        ("min(box[3], width)", "box[3]"),
+        ("(1 - pasted) * targets + pasted *", "pasted * targets + (1 - pasted) *"),
+    ],
+    "warped_patches": [
+        (" + 0.5", " + 0.0"),
+        (".flip(-1)", ""),
+        (" / mapped[..., 2:]", ""),
+        ("matrix.T", "matrix"),
+        ("align_corners=False", "align_corners=True"),
+    ],
+    "example_generator": [
+        ("[seed, epoch, index]", "[seed, index]"),
+        ("[seed, epoch, index]", "[seed, 1000 * epoch + index]"),
+        ("[seed, epoch, index]", "[epoch, index]"),
+        ("[seed, epoch, index]", ""),
+    ],
+    "clipped_gradient": [
+        ("* len(piece) / total", "/ len(pieces)"),
+        ("    clip_grad_norm_", "        clip_grad_norm_"),
+        ("clip_grad_norm_(weights, clip)", "weights.grad.clamp_(-clip, clip)"),
+        ("    weights.grad = None\n", ""),
+    ],
+    "scaled_descent": [
+        ("gradient.float() / scale", "gradient / scale"),
+        ("not gradient.isfinite().all()", "gradient.isinf().any()"),
+        ("scale / 2, 0", "scale / 2, good"),
+        ("scale * 2, 0", "scale * 2, good"),
+        (".all()", ".any()"),
+    ],
+    "my_probe": [
+        ("features - mean_feature", "features"),
+        (" + penalty * identity", ""),
+        ("mean_target - weight @ mean_feature", "mean_target"),
+        ("F.one_hot(labels, classes)", "F.one_hot(labels)"),
+    ],
+    "inherit_weights": [
+        ("name.startswith(head)", "head in name"),
+        ("return False", "continue"),
+        (" or trained[name].shape != weight.shape", ""),
+        ("name.startswith(head)", "name in trained and trained[name].shape != weight.shape"),
     ],
 }

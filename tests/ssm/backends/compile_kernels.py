@@ -62,13 +62,29 @@ def compiled(capability, calls):
 
 
 def scan_calls(groups, channels, n, dtype, fused=True):
-    routes = torch.zeros(3, groups, dtype=torch.long) if fused and groups == 4 else None
-    x = torch.empty(2, 3, groups if routes is None else 1, channels, dtype=dtype)
-    dt, A = torch.empty(groups, 2, 3, channels), torch.empty(groups, channels, n)
-    B, state = torch.empty(2, 3, groups, n), torch.empty(2, groups, channels, n)
+    time = 999 if groups == 4 else 3  # so that the pyramid's scan is cut into segments
+    routes = torch.zeros(time, groups, dtype=torch.long) if fused and groups == 4 else None
+    x = torch.empty(2, time, groups if routes is None else 1, channels, dtype=dtype)
+    dt, A = torch.empty(groups, 2, time, channels), torch.empty(groups, channels, n)
+    B, state = torch.empty(2, time, groups, n), torch.empty(2, groups, channels, n)
     D = torch.empty(groups, channels) if fused else None
     inputs = x, dt, A, B, B, D, D, routes, state
     return [(operators.scan, inputs), (operators.scan_backward, (*inputs, x, state))]
+
+
+def ssd_calls(heads, width, groups, n, dtype, layer=True):
+    """As the layer calls it, on slices of its projections, or else as `ssd` does."""
+    inner, dt = heads * width, torch.empty(2, 3, heads, dtype=dtype if layer else torch.float32)
+    wide = torch.empty(2, 3, inner + 2 * groups * n * layer, dtype=dtype)
+    x, A = wide[..., :inner].unflatten(2, (heads, -1)), torch.empty(heads)
+    B = torch.empty(2, 3, groups, n, dtype=dtype)
+    inputs = x, dt, A, B, B, *[A if layer else None] * 2
+    z = wide[..., :inner] if layer and groups > 1 else None
+    states, last = operators._states_like(x, B)
+    return [
+        (operators.ssd, (*inputs, z, None if layer else last)),
+        (operators.ssd_backward, (*inputs, states, x, last)),
+    ]
 
 
 def layer_calls(projected, convolved, gated, normed, dtype):
@@ -87,8 +103,11 @@ if __name__ == "__main__":
     dtype = getattr(torch, sys.argv[2])
     if sys.argv[3:] == ["odd"]:
         calls = [*scan_calls(3, 1, 5, dtype, False), *layer_calls(1, 1, 1, True, dtype)]
+        calls += ssd_calls(2, 1, 2, 1, dtype)
     else:
         calls = [call for sizes in SCANS for call in scan_calls(*sizes, dtype)]
         calls += [call for sizes in LAYERS for call in layer_calls(*sizes, dtype)]
+        calls += ssd_calls(8, 64, 1, 64, dtype)  # MambaEye
+        calls += ssd_calls(3, 65, 3, 64, torch.float32, False)  # vitmamba_tiny
     for constants, kernel in compiled(int(sys.argv[1]), calls):
         print(json.dumps({"kernel": kernel.name, **usage(kernel), **constants}))

@@ -18,7 +18,7 @@ from test_scans import make_inputs, with_gradients
 
 from saccade_nb import load_model
 from saccade_nb.ssm import Mamba, Mamba2, selective_scan, ssd, use_backend
-from saccade_nb.ssm.backends import Operation, _choice
+from saccade_nb.ssm.backends import Operation, _dispatch, gated
 from saccade_nb.ssm.backends import _mamba_ssm as adapter
 from saccade_nb.ssm.backends._trial import outline
 from saccade_nb.tasks.whole_image import normalise
@@ -96,21 +96,45 @@ def test_it_passes_its_trial_and_forgets_what_that_tuned():
     tuned["a key"] = None
     forms = outline(Operation.SSD, [*make_inputs(True, 1, width=1), 64])
     assert (
-        _choice._tried("mamba_ssm", Operation.SSD, torch.empty(0).to(DEVICE).device, forms) is None
+        _dispatch._tried("mamba_ssm", Operation.SSD, torch.empty(0).to(DEVICE).device, forms)
+        is None
     )
     assert not tuned
 
 
-def test_groups():
-    inputs = make_inputs(False, 20, width=6)
+@both_scans
+def test_groups(heads):
+    inputs = make_inputs(heads, 20, width=6)
     inputs[3:5] = torch.randn(2, 2, 20, 3, 4)
-    assert_equals_loop(False, inputs)
+    assert_equals_loop(heads, inputs)
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_layer_hands_over_its_softplus_skip_and_gate(groups, monkeypatch):
+    layer, x = Mamba2(8, 4, headdim=4, ngroups=groups).to(DEVICE), torch.randn(1, 19, 8).to(DEVICE)
+    kernel, given, found = adapter._kernel("ssd"), [], []
+    monkeypatch.setattr(
+        adapter, "_kernel", lambda _: lambda *a, **k: given.append(k) or kernel(*a, **k)
+    )
+    for backend in ["mamba_ssm", "reference"]:
+        y = use_backend(backend)(layer)(x)
+        found.append([y, *torch.autograd.grad(y.sin().sum(), list(layer.parameters()))])
+    for pair in zip(*found):
+        close(*pair, 10 * TOLERANCE)
+    assert given[-1]["dt_softplus"] and (given[-1]["z"] is None) == (groups == 1)
+
+
+def test_the_grouped_norm_is_theirs():
+    theirs = adapter._import("mamba_ssm.ops.triton.layernorm_gated").rms_norm_ref
+    norm, (y, z) = Mamba2(12, 3, headdim=4, ngroups=3).norm, torch.randn(2, 2, 5, 24)
+    norm.weight.data.normal_()
+    expected = theirs(y, norm.weight, None, z, 1e-5, group_size=8, norm_before_gate=False)
+    close(gated(y, z, norm), expected)
 
 
 @pytest.mark.parametrize(("name", "kind"), [("mamba1_layer", Mamba), ("mamba2_layer", Mamba2)])
 def test_golden_layers_whole_and_in_pieces(name, kind):
     data, config = golden(name)
-    config.pop("ngroups", None)
     layer, x = kind(**config).to(DEVICE), data["input.x"].to(DEVICE).requires_grad_()
     layer.load_state_dict(weights_of(data))
     with use_backend("mamba_ssm"):

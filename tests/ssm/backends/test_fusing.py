@@ -9,8 +9,8 @@ from torch import nn
 
 from saccade_nb.frequency.routes import CrossScan
 from saccade_nb.ssm import Mamba, Mamba2, use_backend
-from saccade_nb.ssm.backends import Operation, _choice, fused_as
-from saccade_nb.ssm.layers import RMSNorm
+from saccade_nb.ssm.backends import Operation, RMSNorm, _dispatch
+from saccade_nb.vit import ScanMixer
 
 LAYERS = {
     "mamba": (lambda: Mamba(8, 2), ()),
@@ -22,12 +22,14 @@ LAYERS = {
 @pytest.fixture
 def called(monkeypatch):
     """Adds the back end "spy", which is numba with a record of the operations that ran."""
-    numba, ran = _choice.BACKENDS["numba"], set()
+    numba, ran = _dispatch.BACKENDS["numba"], set()
     operations = {
         operation: lambda *inputs, key=operation: ran.add(key) or numba.operations[key](*inputs)
-        for operation in Operation
+        for operation in numba.operations
     }
-    monkeypatch.setitem(_choice.BACKENDS, "spy", replace(numba, name="spy", operations=operations))
+    monkeypatch.setitem(
+        _dispatch.BACKENDS, "spy", replace(numba, name="spy", operations=operations)
+    )
     return ran
 
 
@@ -35,20 +37,15 @@ def test_untouched_layers_are_fused_and_a_hook_unfuses_only_its_own_step(called)
     with use_backend("spy"):
         for make, context in LAYERS.values():
             make()(torch.randn(1, 6, 8), *context)
-        assert called == set(Operation) - {Operation.SELECTIVE_SCAN, Operation.SSD, Operation.NORM}
+        for training in [True, False]:
+            ScanMixer(8, 2).requires_grad_(training)(torch.randn(1, 6, 8), (2, 3))
+        unused = {"SELECTIVE_SCAN", "SSD", "NORM", "GATED_SSD"}
+        assert called == {each for each in Operation if each.name not in unused}
         called.clear()
         layer = Mamba(8)
         layer.dt_proj.register_forward_hook(lambda *_: None)
         layer(torch.randn(1, 6, 8))
     assert {each.name for each in called} == {"PROJECT", "CONV_SILU", "SELECTIVE_SCAN", "GATE"}
-
-
-def test_a_readers_edited_copy_of_a_step_runs_as_written():
-    @fused_as(Operation.GATE)
-    def gated(y, z):
-        return y + z
-
-    assert gated(torch.ones(1, 1, 1), torch.ones(1, 1, 1)) == 2
 
 
 def result(layer, backend, *inputs):

@@ -10,19 +10,18 @@ from dataclasses import replace
 import pytest
 import torch
 from helpers import ROOT
-from lessons import NOTEBOOKS
 
 from saccade_nb.ssm import Mamba, Mamba2, use_backend
-from saccade_nb.ssm.backends import Operation, _choice
+from saccade_nb.ssm.backends import Operation, _dispatch
 from saccade_nb.ssm.backends import _mamba_ssm as cuda
 
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch, tmp_path):
     """`auto` prefers mamba-ssm here, and finds only the package that the test writes."""
-    monkeypatch.delitem(_choice.BACKENDS, "numba")
-    monkeypatch.setitem(_choice.BACKENDS, "mamba_ssm", replace(cuda.MAMBA_SSM, kernels_for="cpu"))
-    monkeypatch.setattr(_choice, "_said", set())
+    monkeypatch.delitem(_dispatch.BACKENDS, "numba")
+    monkeypatch.setitem(_dispatch.BACKENDS, "mamba_ssm", replace(cuda.MAMBA_SSM, kernels_for="cpu"))
+    monkeypatch.setattr(_dispatch, "_said", set())
     monkeypatch.syspath_prepend(tmp_path)
     for name in [name for name in sys.modules if name.startswith("mamba_ssm")]:
         monkeypatch.delitem(sys.modules, name)
@@ -73,13 +72,6 @@ def test_each_scan_is_asked_for_separately(as_on_a_gpu, extension):
     assert "mamba_ssm" not in sys.modules
     with warnings.catch_warnings(action="error"):
         Mamba(8)(torch.randn(1, 5, 8))
-
-
-def test_the_install_page_has_the_words_that_ci_runs():
-    script = (ROOT / "tools" / "install_mamba_ssm.sh").read_text()
-    commands = [line for line in script.splitlines() if "pip install" in line]
-    page = "\n".join(cell.source for cell in NOTEBOOKS["reference/install.ipynb"]).splitlines()
-    assert len(commands) == 2 and set(commands) <= set(page)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import torch
 from helpers import ROOT, close
 from hypothesis import given
 from hypothesis import strategies as st
+from numba import config, njit
 from torch.utils.data import DataLoader
 
 from saccade_nb.frequency.routes import CrossScan
@@ -161,6 +162,18 @@ SCAN = (
 )
 
 
+# The gate is the quickest kernel to compile. This prints its result, and whether it was on disk.
+GATE_IN_EACH_HOME = """
+import os, sys, torch
+from saccade_nb.ssm.backends import gated
+from saccade_nb.ssm.backends._numba import launching
+made, make, ones = [], launching._compiled.__wrapped__, torch.ones(1, 3, 1)
+launching._compiled = lambda *arguments: made.append(make(*arguments)) or made[-1]
+for os.environ["HOME"] in sys.argv[1:]:
+    print(round(gated(2 * ones, 20 * ones).sum().item()), made[-1].cache_hits)
+"""
+
+
 def test_a_read_only_install_caches_elsewhere_or_does_without(tmp_path):
     """A file in place of each cache folder stops even root from writing there."""
     shutil.copytree(
@@ -170,20 +183,38 @@ def test_a_read_only_install_caches_elsewhere_or_does_without(tmp_path):
     )
     (tmp_path / "saccade_nb" / "ssm" / "backends" / "_numba" / "__pycache__").touch()
     (tmp_path / "blocked").touch()
-    code = (  # the gate is the quickest kernel to compile
-        "import torch; from saccade_nb.ssm.layers import gated; o = torch.ones(1, 3, 1);"
-        "print(round(gated(2 * o, 20 * o).sum().item()));"
-        "from saccade_nb.ssm.backends._numba.layer_kernels import gate_forward as k;"
-        "print(len(k.signatures))"
-    )
-    for home, compilations in [("blocked", 1), ("home", 1), ("home", 0)]:
-        env = {
-            k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
-        }
-        printed = subprocess.check_output(
-            [sys.executable, "-c", code], cwd=tmp_path, env=env | {"HOME": str(tmp_path / home)}
-        )
-        assert printed.split() == [b"120", b"%d" % compilations]
+    env = {k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
+    for homes, expected in [(["blocked", "home"], "120 0\n120 0\n"), (["home"], "120 1\n")]:
+        command = [sys.executable, "-c", GATE_IN_EACH_HOME, *(tmp_path / home for home in homes)]
+        assert subprocess.check_output(command, cwd=tmp_path, env=env, text=True) == expected
+
+
+def triple(x):
+    return 3 * x
+
+
+DAMAGE = {
+    "emptied": lambda data: b"",
+    "cut short": lambda data: data[: len(data) // 2],
+    "a block of zeros": lambda data: (
+        data[: len(data) // 4] + bytes(64) + data[len(data) // 4 + 64 :]
+    ),
+}
+
+
+@pytest.mark.parametrize("files", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_cache_is_rebuilt(damage, files, tmp_path, monkeypatch):
+    def was_loaded():
+        kernel = launching.cached(njit)(triple)
+        assert kernel(5) == 15
+        return bool(kernel.stats.cache_hits)
+
+    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path))
+    assert not was_loaded()
+    (file,) = tmp_path.rglob(files)
+    file.write_bytes(damage(file.read_bytes()))
+    assert [was_loaded(), was_loaded()] == [False, True]
 
 
 def test_a_broken_numba_falls_back_and_says_so_once(tmp_path):

@@ -10,9 +10,9 @@ from helpers import close
 
 from saccade_nb.frequency.routes import CrossScan
 from saccade_nb.ssm import Mamba, Mamba2, use_backend
-from saccade_nb.ssm.backends import Operation, _choice
-from saccade_nb.ssm.backends._matmuls import ssd_by_matmuls
+from saccade_nb.ssm.backends import Operation, _dispatch
 from saccade_nb.ssm.backends._numba.backend import NUMBA
+from saccade_nb.ssm.backends._torch import ssd_by_matmuls
 from saccade_nb.ssm.backends._trial import fault, outline
 from saccade_nb.ssm.backends._triton import backend as triton_backend
 from saccade_nb.ssm.stack import Stack
@@ -22,7 +22,7 @@ from saccade_nb.ssm.stack import Stack
 def on_trial(monkeypatch):
     """Makes a back end the only one with kernels for the CPU, and treats it as a GPU's."""
     for name, empty in {"_said": set(), "_passed": set(), "_failed": {}}.items():
-        monkeypatch.setattr(_choice, name, empty)
+        monkeypatch.setattr(_dispatch, name, empty)
 
     def install(backend, **operations):
         operations = backend.operations | {Operation[k]: v for k, v in operations.items()}
@@ -30,7 +30,7 @@ def on_trial(monkeypatch):
         operations.pop(Operation.SSD_WITH_SKIP, None)
         operations.setdefault(Operation.SSD, NUMBA.operations[Operation.SSD])
         changes = {"operations": operations, "kernels_for": "cpu", "needs_trial": True}
-        monkeypatch.setitem(_choice.BACKENDS, "numba", replace(backend, name="numba", **changes))
+        monkeypatch.setitem(_dispatch.BACKENDS, "numba", replace(backend, name="numba", **changes))
 
     return install
 
@@ -100,7 +100,7 @@ def test_rounding_is_not_taken_for_a_fault(sizes, dtype):
     forms = outline(
         Operation.SSD, [x, torch.empty(1, 1, heads), torch.empty(heads), B, B, None, 64]
     )
-    definition = _choice.DEFINITIONS[Operation.SSD]
+    definition = _dispatch.DEFINITIONS[Operation.SSD]
     assert fault(ssd_by_matmuls, definition, Operation.SSD, x.device, forms) is None
 
 
@@ -111,7 +111,7 @@ def test_running_out_of_memory_is_not_held_against_a_kernel(on_trial):
     on_trial(NUMBA, GATE=gate)
     with pytest.raises(torch.OutOfMemoryError):
         Mamba(8)(torch.randn(2, 5, 8))
-    assert not _choice._failed
+    assert not _dispatch._failed
 
 
 def test_without_triton_there_is_one_warning(on_trial, monkeypatch):
@@ -135,5 +135,6 @@ def test_our_kernels_pass_their_trials_even_from_within_torch_compile(on_trial):
         torch.compile(layer, fullgraph=True, backend="aot_eager", dynamic=True)(x)
         with torch.autocast("cpu", torch.float16):
             CrossScan(4)(x, ((1, 3),))
-    tried = {"NORM", "CONV_SILU", "SCAN_WITH_SKIP", "GATE", "ROUTES_WITH_SKIP"}
-    assert {key[1].name for key in _choice._passed} == tried
+            Mamba2(4, 2, headdim=4)(x), Mamba2(4, 2, headdim=4, ngroups=2)(x)
+    tried = {"GATED_SSD", "NORM", "CONV_SILU", "SCAN_WITH_SKIP", "GATE", "ROUTES_WITH_SKIP"}
+    assert {key[1].name for key in _dispatch._passed} == tried

@@ -189,6 +189,14 @@ def _obstacle(operation: Operation, x: Tensor, *rest: Any) -> str | None:
     return None if torch.compiler.is_compiling() else _import_numba()
 
 
+def _two_way_scan(*inputs: Any) -> tuple[Tensor, Tensor]:
+    return import_module("saccade_nb.ssm.backends._numba.two_way").two_way_scan(*inputs)
+
+
+def _mix(*inputs: Any) -> tuple[Tensor, Tensor]:
+    return import_module("saccade_nb.ssm.backends._numba.mixer").mix(*inputs)
+
+
 NUMBA = Backend(
     "numba",
     {
@@ -200,6 +208,8 @@ NUMBA = Backend(
         Operation.SCAN_WITH_SKIP: scan_with_skip,
         Operation.SSD_WITH_SKIP: ssd_with_skip,
         Operation.ROUTES_WITH_SKIP: routes_with_skip,
+        Operation.TWO_WAY_SCAN: _two_way_scan,
+        Operation.MIX: _mix,
     },
     _obstacle,
     kernels_for="cpu",
