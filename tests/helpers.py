@@ -20,6 +20,22 @@ QUICK = {
     "model_args": {"dim": 32, "depth": 1},
     "task": {"size": 20, "steps": 8, "train_steps": 8},
 }
+# The start of a script that fails if Gloo's threads outlast the library's exit handler. Such a
+# process aborts now and then as Python shuts down.
+LEAVES_NO_THREADS = """
+import atexit, contextlib, os, pathlib, time
+
+@atexit.register
+def wait_for_gloo():
+    for _ in range(200):  # Linux lists a thread for a moment after it has ended
+        with contextlib.suppress(OSError):
+            threads = pathlib.Path("/proc/self/task").glob("*/comm")
+            if not any("gloo" in name.read_text() for name in threads):
+                return
+        time.sleep(0.1)
+    os.write(2, b"Gloo's threads are still running")
+    os._exit(1)
+"""
 
 
 def quick(data, out=None, **overrides):

@@ -7,6 +7,8 @@ __all__ = ['accelerator_on', 'make_accelerator', 'precision_on', 'autocast', 'al
 
 # %% ../../nbs/toolbox/training/hardware.ipynb #a7cc0abe
 import atexit
+import gc
+import importlib
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -35,6 +37,7 @@ class _OnDevice(Accelerator):
 def _leave_the_group() -> None:
     """A process that exits with the group's threads still running may abort."""
     if torch.distributed.is_initialized():
+        gc.collect()  # the threads last as long as any DDP wrapper
         torch.distributed.destroy_process_group()
 
 
@@ -51,6 +54,7 @@ def accelerator_on(device: str, **options: Any) -> Accelerator:
         )
     if device == "cuda" and not torch.cuda.is_available():
         raise ValueError("the device 'cuda' is not available here: try 'cpu'")
+    importlib.import_module("torch.distributed.nn")  # before there is a group for it to keep
     atexit.register(_leave_the_group)
     return Accelerator(cpu=device == "cpu" or not torch.cuda.is_available(), **options)
 

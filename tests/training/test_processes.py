@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import QUICK, close
+from helpers import LEAVES_NO_THREADS, QUICK, close
 
 from saccade_nb import Recipe, load_model, train
 
@@ -79,7 +79,7 @@ def test_two_processes_reach_the_weights_of_one(launcher, photos, tmp_path):
     out = tmp_path / "run"
     started = commands(launcher, tmp_path / "r.toml", photos, out)
     if launcher == "torchrun":  # starting is slow, so this launch does for both checks
-        (tmp_path / "count.py").write_text(COUNTING)
+        (tmp_path / "count.py").write_text(LEAVES_NO_THREADS + COUNTING)
         place = started[0].index("saccade_nb")
         started[0][place - 1 : place + 1] = [tmp_path / "count.py"]
     running = [subprocess.Popen(command, env=ENV) for command in started]
@@ -134,7 +134,7 @@ assert all(now.equal(was) for now, was in frozen) and not last[0].equal(last[1])
 
 @pytest.mark.full
 def test_two_processes_leave_frozen_weights_alone(tmp_path):
-    (tmp_path / "frozen.py").write_text(FROZEN)
+    (tmp_path / "frozen.py").write_text(LEAVES_NO_THREADS + FROZEN)
     (command,) = commands("torchrun", "", "", tmp_path)
     command = [*command[: command.index("--nproc-per-node") + 2], tmp_path / "frozen.py"]
     assert subprocess.run(command, env=ENV, timeout=300).returncode == 0

@@ -8,7 +8,7 @@ import sys
 import pytest
 import timm
 import torch
-from helpers import close, same_weights
+from helpers import LEAVES_NO_THREADS, close, same_weights
 from timm.models.vision_transformer import VisionTransformer
 
 from saccade_nb import convert_vit, embed, load_model, predict, sample_picture
@@ -176,7 +176,7 @@ def test_the_command(unlabelled, tmp_path, monkeypatch, capsys):
 def test_two_processes_convert_and_then_fine_tune(unlabelled, tmp_path):
     torch.save(vit(), tmp_path / "vit.pt")
     (tmp_path / "job.py").write_text(
-        "import torch\nfrom saccade_nb import convert_vit, train\n"
+        f"{LEAVES_NO_THREADS}import torch\nfrom saccade_nb import convert_vit, train\n"
         "teacher = torch.load('vit.pt', weights_only=False)\n"
         f"convert_vit(teacher, {str(unlabelled)!r}, 'run', **{QUICK})\n"
         "train('fine_tune', 'flowers_mini', 'tuned', init='run', epochs=1)\n"
